@@ -1,0 +1,1 @@
+"""Numba functions. They check no bounds and allocate nothing: callers do both."""

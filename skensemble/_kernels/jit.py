@@ -1,0 +1,96 @@
+"""Compile flags, and a disk cache that can neither stop a fit nor go stale."""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, serialize
+
+# No fastmath: NaN tests must work, and sums must keep their order. Without the
+# runtime (_nrt), a tuple of arrays is passed with no atomic reference counting.
+_FLAGS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached."""
+    dispatcher: Any = numba.njit(nogil=True, **_FLAGS)(function)
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other compiled functions call."""
+    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a small helper that is always inlined into its caller."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)(function)
+
+
+@functools.cache
+def _source_stamp(path: Path) -> bytes:
+    """Hash a module together with the sibling modules that it imports."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for match in re.finditer(rb"^from \.(\w*) import (.*)", source, re.MULTILINE):
+        for name in (match[1] or match[2]).decode().split(","):
+            digest.update(_source_stamp(path.with_name(f"{name.split()[0]}.py")))
+    return digest.digest()
+
+
+class _CacheFile(caching.IndexDataCacheFile):
+    """Entries that carry their key and a checksum.
+
+    Damaged machine code would crash the process, and two processes that save at
+    once can leave the index pointing at each other's entry.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        payload = serialize.dumps((key, self._source_stamp, data))
+        super().save(key, (hashlib.sha256(payload).digest(), payload))
+
+    def load(self, key: Any) -> Any:
+        if (entry := super().load(key)) is None:
+            return None
+        checksum, payload = entry
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        saved_key, stamp, data = pickle.loads(payload)
+        return data if (saved_key, stamp) == (key, self._source_stamp) else None
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, keyed on callees and flags too. A failure is a cache miss."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_stamp(Path(function.__code__.co_filename))
+        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        config: Any = numba.config
+        return super()._index_key(sig, codegen), config.BOUNDSCHECK, int(config.OPT)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)

@@ -1,0 +1,446 @@
+"""SIMD vectors as values in Numba code.
+
+A vector is an LLVM vector, so it lowers to AVX-512, AVX2, NEON or scalar code.
+Operators work lane by lane and keep the dtype; a scalar operand is cast to it.
+Comparisons give masks. Lane counts must be compile-time constants.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+)
+
+LANES = 16
+"""Lanes of float32 or int32 in a cache line."""
+
+Vector = Any
+"""Annotates a vector in a kernel's signature."""
+
+_INT32 = ir.IntType(32)
+
+
+class VectorType(types.Type):
+    """The Numba type of `lanes` values of one dtype."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype = types.unliteral(dtype)
+        self.lanes = lanes
+        super().__init__(f"Vector({self.dtype}, {lanes})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+class Emitter:
+    """Builds the LLVM instructions of one intrinsic call."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.builder = context, builder
+        self.result = signature.return_type
+
+    def call(self, name: str, result: Any, *args: Any) -> Any:
+        """Call an LLVM intrinsic."""
+        signature = ir.FunctionType(result, [arg.type for arg in args])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, args)
+
+    def lanewise(self, name: str, *args: Any) -> Any:
+        """Call an LLVM intrinsic that is overloaded on its operands' vector type."""
+        return self.call(f"llvm.{name}.{_suffix(args[0])}", args[0].type, *args)
+
+    def shuffle(self, a: Any, b: Any, picks: Sequence[int]) -> Any:
+        """Pick lanes from `a` followed by `b`."""
+        mask = ir.Constant(ir.VectorType(_INT32, len(picks)), list(picks))
+        return self.builder.shuffle_vector(a, b, mask)
+
+    def spread(self, value: Any, given: Any, vector: VectorType) -> Any:
+        """Broadcast a scalar to `vector`; pass a vector through."""
+        if isinstance(given, VectorType):
+            return value
+        scalar = self.context.cast(self.builder, value, given, vector.dtype)
+        empty = ir.Constant(self.context.get_value_type(vector), ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, _INT32(0))
+        return self.shuffle(first, empty, [0] * vector.lanes)
+
+    def address(self, array: Any, given: Any, index: Any, span: int = 0) -> Any:
+        """Point at a flat index. NUMBA_BOUNDSCHECK covers `span` elements from it."""
+        context, builder = self.context, self.builder
+        fields = context.make_array(given)(context, builder, array)
+        if index.type.width < 64:
+            index = builder.zext(index, ir.IntType(64))
+        if span and context.enable_boundscheck:
+            for end in (index, builder.add(index, index.type(span - 1))):
+                cgutils.do_boundscheck(context, builder, end, fields.nitems)
+        return builder.gep(fields.data, [index])
+
+    def arithmetic(self, name: str, dtype: Any, a: Any, b: Any) -> Any:
+        """Apply a binary operation of `_INSTRUCTIONS`."""
+        instruction = _INSTRUCTIONS[name][_kind(dtype)]
+        if instruction.startswith("llvm."):
+            return self.lanewise(instruction.removeprefix("llvm."), a, b)
+        if instruction in "<>":  # a compare and a select are one instruction on x86
+            return self.builder.select(self.compare(instruction, dtype, a, b), a, b)
+        return getattr(self.builder, instruction)(a, b)
+
+    def compare(self, symbol: str, dtype: Any, a: Any, b: Any) -> Any:
+        """Compare lane by lane. NaN is unequal to everything."""
+        floats = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+        method = (floats, "icmp_signed", "icmp_unsigned")[_kind(dtype)]
+        return getattr(self.builder, method)(symbol, a, b)
+
+
+def lowered(result: Any, arguments: Sequence[Any], emit: Callable[..., Any]) -> Any:
+    """Pair an intrinsic's signature with `emit(emitter, *values)`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = emit(Emitter(context, builder, signature), *values)
+        return context.get_dummy_value() if result == types.none else value
+
+    return result(*arguments), generate
+
+
+def _suffix(value: Any) -> str:
+    return f"v{value.type.count}{value.type.element.intrinsic_name}"
+
+
+def _kind(dtype: Any) -> int:
+    """Return 0 for floats, 1 for signed integers, 2 for unsigned ones and masks."""
+    if isinstance(dtype, types.Float):
+        return 0
+    return 1 if getattr(dtype, "signed", False) else 2
+
+
+def _common(*operands: Any) -> Any:
+    """Return the one vector type among the operands, or None."""
+    vectors = {given for given in operands if isinstance(given, VectorType)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _constant(lanes: Any) -> bool:
+    return isinstance(lanes, types.IntegerLiteral)
+
+
+# Operators
+
+_INSTRUCTIONS = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "truediv": ("fdiv", "sdiv", "udiv"),
+    "and": ("and_", "and_", "and_"),
+    "or": ("or_", "or_", "or_"),
+    "xor": ("xor", "xor", "xor"),
+    "lshift": ("shl", "shl", "shl"),
+    "rshift": ("ashr", "ashr", "lshr"),
+    "min": ("<", "llvm.smin", "llvm.umin"),
+    "max": (">", "llvm.smax", "llvm.umax"),
+}
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+
+
+def _define_binary(function: Any, name: str) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        vector = _common(a, b)
+        if vector is not None and name in _COMPARISONS:
+            return VectorType(types.boolean, vector.lanes)
+        return vector
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emit, vector = Emitter(context, builder, signature), _common(*signature.args)
+        a, b = map(emit.spread, values, signature.args, [vector] * 2)
+        if name in _COMPARISONS:
+            return emit.compare(_COMPARISONS[name], vector.dtype, a, b)
+        return emit.arithmetic(name, vector.dtype, a, b)
+
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, VectorType, VectorType)(generate)
+    for scalar in (types.Number, types.Boolean):
+        lower_builtin(function, VectorType, scalar)(generate)
+        lower_builtin(function, scalar, VectorType)(generate)
+
+
+def minimum(a: Vector, b: Vector) -> Vector:
+    """Take the smaller of each lane, and `b` where either is NaN."""
+
+
+def maximum(a: Vector, b: Vector) -> Vector:
+    """Take the larger of each lane, and `b` where either is NaN."""
+
+
+_define_binary(minimum, "min")
+_define_binary(maximum, "max")
+for _name in _COMPARISONS:
+    _define_binary(getattr(operator, _name), _name)
+for _name in _INSTRUCTIONS.keys() - {"min", "max"}:
+    _define_binary(getattr(operator, f"__{_name}__"), _name)
+    _define_binary(getattr(operator, f"__i{_name}__"), _name)
+
+
+def _define_unary(function: Any, emit: Callable[[Emitter, Any], Any]) -> None:
+    type_callable(function)(lambda context: lambda a: _common(a))
+    lower_builtin(function, VectorType)(
+        lambda context, builder, signature, values: emit(
+            Emitter(context, builder, signature), values[0]
+        )
+    )
+
+
+_define_unary(abs, lambda e, a: e.lanewise("fabs", a))
+_define_unary(operator.neg, lambda e, a: e.builder.fneg(a))
+_define_unary(operator.invert, lambda e, a: e.builder.not_(a))
+
+
+# Memory
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Read `lanes` elements from a flat index of a contiguous array."""
+    if not _constant(lanes):
+        return None
+
+    def emit(e: Emitter, data: Any, at: Any, _: Any) -> Any:
+        vector = e.context.get_value_type(e.result)
+        pointer = e.address(data, array, at, lanes.literal_value)
+        pointer = e.builder.bitcast(pointer, vector.as_pointer())
+        return e.builder.load(pointer, align=1, typ=vector)
+
+    result = VectorType(array.dtype, lanes.literal_value)
+    return lowered(result, (array, index, lanes), emit)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector at a flat index of a contiguous array of its dtype."""
+    if vector.dtype != array.dtype or not array.mutable:
+        return None
+
+    def emit(e: Emitter, data: Any, at: Any, value: Any) -> None:
+        pointer = e.address(data, array, at, vector.lanes)
+        pointer = e.builder.bitcast(pointer, value.type.as_pointer())
+        e.builder.store(value, pointer, align=1)
+
+    return lowered(types.none, (array, index, vector), emit)
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any) -> Any:
+    """Read one element a lane, at flat indices of a contiguous array."""
+
+    def emit(e: Emitter, data: Any, at: Any) -> Any:
+        result = ir.Constant(e.context.get_value_type(e.result), ir.Undefined)
+        for k in map(_INT32, range(indices.lanes)):
+            pointer = e.address(data, array, e.builder.extract_element(at, k), 1)
+            result = e.builder.insert_element(result, e.builder.load(pointer), k)
+        return result
+
+    return lowered(VectorType(array.dtype, indices.lanes), (array, indices), emit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch the cache line at a flat index, which may be out of bounds."""
+
+    def emit(e: Emitter, data: Any, at: Any) -> None:
+        pointer = e.builder.bitcast(e.address(data, array, at), cgutils.voidptr_t)
+        e.call("llvm.prefetch.p0", ir.VoidType(), pointer, *map(_INT32, (0, 3, 1)))
+
+    return lowered(types.none, (array, index), emit)
+
+
+# Making and converting vectors
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """Repeat a scalar in every lane. The vector has the scalar's dtype."""
+    if not _constant(lanes):
+        return None
+    result = VectorType(value, lanes.literal_value)
+    return lowered(result, (value, lanes), lambda e, a, _: e.spread(a, value, result))
+
+
+@intrinsic(prefer_literal=True)
+def iota(_: Any, lanes: Any) -> Any:
+    """Return 0, 1, 2, ... as int32."""
+    if not _constant(lanes):
+        return None
+    n = lanes.literal_value
+    value = ir.Constant(ir.VectorType(_INT32, n), list(range(n)))
+    return lowered(VectorType(types.int32, n), (lanes,), lambda e, _: value)
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Convert each lane's value. Floats are cut toward zero and must fit."""
+    source, target = vector.dtype, dtype.instance_type
+
+    def emit(e: Emitter, value: Any, _: Any) -> Any:
+        old, new = getattr(source, "bitwidth", 1), target.bitwidth
+        if _kind(source) == 0 and _kind(target) == 0:
+            name = "fpext" if new > old else "fptrunc"
+        elif _kind(source) == 0:
+            name = "fptosi" if target.signed else "fptoui"
+        elif _kind(target) == 0:
+            name = "sitofp" if _kind(source) == 1 else "uitofp"
+        else:
+            name = "trunc" if new < old else "sext" if _kind(source) == 1 else "zext"
+        return getattr(e.builder, name)(value, e.context.get_value_type(e.result))
+
+    return lowered(VectorType(target, vector.lanes), (vector, dtype), emit)
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    """View the same bits as lanes of another dtype."""
+    target = dtype.instance_type
+    return lowered(
+        VectorType(target, vector.lanes * vector.dtype.bitwidth // target.bitwidth),
+        (vector, dtype),
+        lambda e, a, _: e.builder.bitcast(a, e.context.get_value_type(e.result)),
+    )
+
+
+# Lane by lane
+
+
+@intrinsic
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """Take `a` where the mask is set and `b` elsewhere. One may be a scalar."""
+    result = _common(a, b)
+    return lowered(
+        result,
+        (mask, a, b),
+        lambda e, m, x, y: e.builder.select(
+            m, e.spread(x, a, result), e.spread(y, b, result)
+        ),
+    )
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, in one instruction where the CPU has it."""
+    result = _common(a, b, c)
+    return lowered(
+        result,
+        (a, b, c),
+        lambda e, *values: e.lanewise(
+            "fmuladd", *map(e.spread, values, (a, b, c), [result] * 3)
+        ),
+    )
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    """Take each lane's square root."""
+    return lowered(vector, (vector,), lambda e, a: e.lanewise("sqrt", a))
+
+
+@intrinsic
+def rint(_: Any, vector: Any) -> Any:
+    """Round each lane to the nearest whole number."""
+    return lowered(vector, (vector,), lambda e, a: e.lanewise("rint", a))
+
+
+# Across lanes
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    """Read one lane."""
+    return lowered(
+        vector.dtype, (vector, index), lambda e, a, k: e.builder.extract_element(a, k)
+    )
+
+
+@intrinsic
+def lookup(_: Any, table: Any, indices: Any) -> Any:
+    """Pick lanes of `table` by a vector of indices, taken modulo its length."""
+
+    def emit(e: Emitter, entries: Any, at: Any) -> Any:
+        at = e.builder.and_(at, ir.Constant(at.type, [table.lanes - 1] * indices.lanes))
+        result = ir.Constant(e.context.get_value_type(e.result), ir.Undefined)
+        for k in map(_INT32, range(indices.lanes)):
+            entry = e.builder.extract_element(entries, e.builder.extract_element(at, k))
+            result = e.builder.insert_element(result, entry, k)
+        return result
+
+    return lowered(VectorType(table.dtype, indices.lanes), (table, indices), emit)
+
+
+@intrinsic
+def bitmask(_: Any, mask: Any) -> Any:
+    """Pack a mask into a uint64, lane 0 lowest."""
+
+    def emit(e: Emitter, value: Any) -> Any:
+        bits = e.builder.bitcast(value, ir.IntType(mask.lanes))
+        return e.builder.zext(bits, ir.IntType(64))
+
+    return lowered(types.uint64, (mask,), emit)
+
+
+def shuffler(picks: Callable[[int], Sequence[int]]) -> Any:
+    """Make `f(a, b)`, which takes the lanes `picks(n)` of `a` followed by `b`."""
+
+    @intrinsic
+    def shuffle(_: Any, a: Any, b: Any) -> Any:
+        chosen = picks(a.lanes)
+        result = VectorType(a.dtype, len(chosen))
+        return lowered(result, (a, b), lambda e, x, y: e.shuffle(x, y, chosen))
+
+    return shuffle
+
+
+evens = shuffler(lambda n: range(0, 2 * n, 2))
+odds = shuffler(lambda n: range(1, 2 * n, 2))
+interleave = shuffler(lambda n: [k // 2 + k % 2 * n for k in range(2 * n)])
+concatenate = shuffler(lambda n: range(2 * n))
+
+
+def _reduction(name: str) -> Any:
+    """Make a reduction that folds halves, in the same order on every CPU."""
+
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def emit(e: Emitter, value: Any) -> Any:
+            while half := value.type.count // 2:
+                low = e.shuffle(value, value, range(half))
+                high = e.shuffle(value, value, range(half, 2 * half))
+                value = e.arithmetic(name, vector.dtype, low, high)
+            return e.builder.extract_element(value, _INT32(0))
+
+        return lowered(vector.dtype, (vector,), emit)
+
+    return reduce
+
+
+reduce_sum = _reduction("add")
+reduce_min = _reduction("min")
+reduce_max = _reduction("max")
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit of a uint64, or 64."""
+    return lowered(
+        types.int64, (types.uint64,), lambda e, a: e.builder.cttz(a, cgutils.false_bit)
+    )
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """Count the set bits of a uint64."""
+    return lowered(types.int64, (types.uint64,), lambda e, a: e.builder.ctpop(a))
