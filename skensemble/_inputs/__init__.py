@@ -1,0 +1,1 @@
+"""Checks that turn parameters, tables, targets and weights into clean arrays."""

@@ -1,0 +1,81 @@
+"""Tables of numbers, dense or sparse."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+MAX_ROWS = 2**29
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_numeric_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return a float32 or float64 array, or a canonical CSR matrix.
+
+    NaN and infinity pass: the kernel that first reads the values can find them
+    for free. With `reset`, the estimator's `n_features_in_` and
+    `feature_names_in_` are set; otherwise they are checked.
+    """
+    if not reset and _is_ready(estimator, X):
+        return X
+    if shape := getattr(X, "shape", None):
+        check_row_count(shape[0])
+    _refuse_text(estimator, X)
+    if sparse.issparse(X):
+        _check_structure(X)
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=_FLOATS,
+        ensure_all_finite=False,
+    )
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_row_count(n_rows: int) -> None:
+    """Refuse a table whose rows the kernels' 32-bit counts cannot hold."""
+    if n_rows > MAX_ROWS:
+        raise ValueError(
+            f"X has {n_rows:,} rows and the limit is {MAX_ROWS:,}. Pass it in parts."
+        )
+
+
+def _is_ready(estimator: Any, X: Any) -> bool:
+    """Tell if `validate_data`, most of a one-row prediction, has nothing to do."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in _FLOATS
+        and 0 < X.shape[0] <= MAX_ROWS
+        and X.shape[1] == estimator.n_features_in_
+        and not hasattr(estimator, "feature_names_in_")
+    )
+
+
+def _refuse_text(estimator: Any, X: Any) -> None:
+    if not nw.dependencies.is_into_dataframe(X):
+        return
+    schema = nw.from_native(X).collect_schema()
+    kinds = (nw.String, nw.Categorical, nw.Enum, nw.Datetime, nw.Date, nw.Duration)
+    if names := [name for name, dtype in schema.items() if dtype in kinds]:
+        raise ValueError(
+            f"{type(estimator).__name__} takes numbers, but the columns {names[:10]} "
+            "hold text, categories or dates. Encode them first, for example with "
+            "OneHotEncoder in a ColumnTransformer."
+        )
+
+
+def _check_structure(X: Any) -> None:
+    """Refuse indices out of bounds, which SciPy lets a caller build."""
+    if X.format in ("csr", "csc", "bsr"):
+        try:
+            type(X)((X.data, X.indices, X.indptr), shape=X.shape).check_format()
+        except ValueError as error:
+            raise ValueError(f"X is a damaged sparse matrix: {error}") from None

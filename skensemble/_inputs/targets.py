@@ -1,0 +1,102 @@
+"""Class labels and regression targets."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import column_or_1d
+
+MAX_CLASSES = 1000
+
+
+def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Return `y` as one value a row, with none missing."""
+    if y is None:
+        raise ValueError(
+            f"This estimator requires {name} to be passed, but the target {name} is "
+            "None."
+        )
+    series = nw.from_native(y, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        y = np.full(len(series), np.nan) if series.null_count() else series.to_numpy()
+    if not (type(y) is np.ndarray and y.ndim == 1):
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: the table has {n_rows} rows and "
+            f"{name} has {len(y)}."
+        )
+    if y.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    if y.dtype.kind == "O" and not all(isinstance(value, str) for value in y):
+        y = _from_objects(y, name)
+    if y.dtype.kind in "fmM" and not np.isfinite(y).all():
+        raise ValueError(
+            f"Input {name} contains NaN, infinity or a missing value. Drop those rows."
+        )
+    return y
+
+
+def _from_objects(y: np.ndarray, name: str) -> np.ndarray:
+    numbers = np.array([np.nan if value is None else value for value in y])
+    if numbers.dtype.kind not in "biuf" or numbers.ndim != 1:
+        raise ValueError(
+            f"Unknown label type: {name} mixes kinds of values, or has missing ones "
+            "(NaN). Make it all numbers or all strings."
+        )
+    return numbers
+
+
+def check_regression_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Return a finite float64 target."""
+    y = check_target(y, n_rows, name)
+    try:
+        y = check_target(np.asarray(y, dtype=np.float64), n_rows, name)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must hold numbers; for labels, use a classifier. {error}"
+        ) from None
+    if np.abs(y).max() > 1e150:
+        raise ValueError(f"{name} has values beyond 1e150, whose squares overflow.")
+    return y
+
+
+def encode_classes(
+    y: Any, n_rows: int, weight: np.ndarray | None, regressor: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes that have weight, and each row's int32 code.
+
+    A row without weight may get any code. `regressor` names the estimator to
+    suggest for a continuous target.
+    """
+    y = check_target(y, n_rows)
+    kept = y if weight is None else y[weight > 0]
+    if y.dtype.kind == "f" and np.any(kept != np.rint(kept)):
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs class labels; to "
+            f"predict a number, use {regressor}."
+        )
+    if y.dtype.kind == "O":  # sorting every string would take longer than the fit
+        classes = np.array(sorted(set(kept)), dtype=object)
+    else:
+        classes = np.unique(kept)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class with weight ({classes.tolist()[0]!r}); a classifier "
+            "needs at least two classes."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes and the limit is {MAX_CLASSES:,}. To "
+            f"predict a number, use {regressor}."
+        )
+    return classes, np.maximum(class_codes(y, classes), 0)
+
+
+def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's int32 position in the sorted `classes`, or -1."""
+    if y.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+        return np.where(classes[codes] == y, codes, -1).astype(np.int32)
+    positions = {label: code for code, label in enumerate(classes.tolist())}
+    return np.array([positions.get(label, -1) for label in y.tolist()], np.int32)
