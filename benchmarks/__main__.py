@@ -1,0 +1,48 @@
+"""Time skensemble beside its peers, with the test score next to each time."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+
+from .harness import Options
+
+SUITES = [
+    "logistic",
+    "bagging",
+    "boosting",
+    "defaults",
+    "adaboost",
+    "stacking",
+    "grid",
+    "metrics",
+    "calibration",
+    "sweep",
+    "startup",
+    "cuda",
+]
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {SUITES}; default: all")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--repeats", type=int, default=3, help="turns for each model")
+    parser.add_argument("--only", default="", help="regex that picks cases by name")
+    parser.add_argument("--skip", help="regex that leaves out peers by name")
+    parser.add_argument(
+        "--data", type=Path, help="folder of Parquet tables with a column 'target'"
+    )
+    parser.add_argument(
+        "--memory", action="store_true", help="also report peak memory (Linux)"
+    )
+    arguments = vars(parser.parse_args())
+    suites = arguments.pop("suites") or SUITES
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"unknown suites {sorted(unknown)}; choose from {SUITES}")
+    for suite in suites:
+        print(f"\n# {suite}")
+        import_module(f"benchmarks.{suite}").run(Options(**arguments))
+
+
+if __name__ == "__main__":
+    main()
