@@ -1,0 +1,45 @@
+"""Rows of a table of any kind, for code that hands the table on to other models."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import indexable
+
+from .targets import class_codes
+
+
+def as_indexable(X: Any) -> Any:
+    """Return X in a form whose rows can be taken, changing it as little as possible."""
+    if sparse.issparse(X) and X.format in ("csr", "csc"):
+        return X
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first.")
+    if X is None or np.isscalar(X) or getattr(X, "shape", None) == ():
+        raise ValueError(f"X must be a table with one row a sample; got {X!r}.")
+    return indexable(X)[0]
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of an array, a frame, a sparse matrix or a list."""
+    return int(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
+def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
+    """Return rows by position, in the same kind of container."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return X[rows]
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    frame = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame | nw.Series):
+        return frame[rows].to_native()
+    return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
+
+
+def number_groups(groups: np.ndarray) -> np.ndarray:
+    """Number the groups from 0, in sorted order."""
+    if groups.dtype.kind == "O":  # sorting every string is slow
+        return class_codes(groups, np.array(sorted(set(groups)), dtype=object))
+    return np.unique(groups, return_inverse=True)[1]

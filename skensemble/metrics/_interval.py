@@ -1,0 +1,164 @@
+"""An interval, how it prints, and the t interval over independent runs."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from .._inputs.parameters import one_of, real
+
+CONFIDENCE = real(0, 1, "()")
+_ALTERNATIVE = one_of("two-sided", "greater", "less")
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate with its confidence interval. It prints as a sentence.
+
+    Attributes
+    ----------
+    mean : float
+        The estimate.
+    low, high : float
+        The bounds. One is infinite if the interval is one-sided.
+    margin : float
+        Half the width, or the distance to the finite bound if one-sided.
+    standard_error : float
+        The estimate's standard error.
+    df : float
+        The degrees of freedom of the t distribution.
+    confidence : float
+        The level, such as 0.95.
+    covers : str
+        What the interval accounts for, in words.
+    n_seeds : int
+        The number of seeds behind the estimate, or 0 if the model has none.
+    row_share : float
+        The share of the variance that more rows would remove and more seeds not.
+    """
+
+    mean: float
+    low: float
+    high: float
+    margin: float
+    standard_error: float
+    df: float
+    confidence: float
+    covers: str
+    n_seeds: int = field(default=0, repr=False)
+    row_share: float = field(default=0.0, repr=False)
+
+    def __contains__(self, value: float) -> bool:
+        return bool(self.low <= value <= self.high)
+
+    def __str__(self) -> str:
+        if math.isnan(self.mean):
+            return self.covers
+        mean, low, high, margin = (
+            rounded(value, self.margin)
+            for value in (self.mean, self.low, self.high, self.margin)
+        )
+        level = percent(self.confidence)
+        if math.isinf(self.high):
+            return f"{mean}, at least {low} ({level} lower bound {self.covers})"
+        if math.isinf(self.low):
+            return f"{mean}, at most {high} ({level} upper bound {self.covers})"
+        if abs(self.high - self.mean - self.margin) > 0.05 * self.margin:
+            return f"{mean}, from {low} to {high} ({level} CI {self.covers})"
+        return f"{mean} ± {margin} ({level} CI {self.covers})"
+
+
+def percent(share: float) -> str:
+    """Write a level such as 0.95 or 0.999."""
+    return f"{100 * share:.10g}%"
+
+
+def rounded(value: float, margin: float) -> str:
+    """Write `value` with the digits that `margin` justifies."""
+    if not 0 < margin < math.inf or not math.isfinite(value):
+        return f"{value:z.4g}"
+    # A margin keeps one digit, or two if it starts with 1 or 2.
+    decimals = -math.floor(math.log10(margin / 3))
+    if -9 <= decimals <= 9:
+        return f"{round(value, decimals):z,.{max(decimals, 0)}f}"
+    digits = math.floor(math.log10(abs(value) or margin)) + decimals
+    return f"{value:.{min(max(digits, 0), 15)}e}"
+
+
+def t_quantile(confidence: float, df: Any, sides: int = 2) -> Any:
+    """Return how many standard errors a bound lies from the mean."""
+    return stats.t.isf((1 - confidence) / sides, df)
+
+
+def confidence_interval(
+    scores: Any, *, confidence: float = 0.95, alternative: str = "two-sided"
+) -> Interval:
+    """Compute the t interval for the mean score of independent runs.
+
+    The folds of a cross-validation are not independent, as they share rows. For
+    those, use :func:`rank_candidates`.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_runs,)
+        At least two finite scores.
+    confidence : float, default=0.95
+        The level, between 0 and 1.
+    alternative : {"two-sided", "greater", "less"}, default="two-sided"
+        "greater" gives a lower bound only, and "less" an upper bound only.
+
+    Returns
+    -------
+    Interval
+        The mean and its bounds.
+
+    Examples
+    --------
+    >>> from skensemble.metrics import confidence_interval
+    >>> print(confidence_interval([0.842, 0.851, 0.839, 0.847, 0.855]))
+    0.847 ± 0.008 (95% CI over 5 runs)
+    """
+    return interval_over_runs(scores, confidence, alternative, "runs")
+
+
+def interval_over_runs(
+    scores: Any, confidence: float, alternative: str, runs: str
+) -> Interval:
+    """Compute a t interval. `runs` is the word for what was repeated."""
+    CONFIDENCE.check("confidence", confidence)
+    _ALTERNATIVE.check("alternative", alternative)
+    scores = _check_scores(scores, runs)
+    n, covers = len(scores), f"over {len(scores):,} {runs}"
+    # Measured from one score, equal scores have no spread, not a rounding error.
+    offsets = scores - scores[0]
+    scale = np.abs(offsets).max()
+    mean = float(scores[0] + offsets.mean())
+    error = float(scale * np.std(offsets / (scale or 1), ddof=1) / math.sqrt(n))
+    if error == 0:
+        covers += "; the seeds did not differ"
+    sides = 2 if alternative == "two-sided" else 1
+    margin = float(t_quantile(confidence, n - 1, sides)) * error
+    low = -math.inf if alternative == "less" else mean - margin
+    high = math.inf if alternative == "greater" else mean + margin
+    return Interval(mean, low, high, margin, error, n - 1, confidence, covers, n)
+
+
+def _check_scores(scores: Any, runs: str) -> np.ndarray:
+    try:
+        scores = np.ma.filled(np.asanyarray(scores, dtype=np.float64), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"scores must be a list of numbers: {error}") from None
+    if scores.ndim != 1 or len(scores) < 2:
+        raise ValueError(
+            f"An interval needs the scores of at least two {runs}, as a flat list; "
+            f"got shape {scores.shape}."
+        )
+    if not np.isfinite(scores).all():
+        raise ValueError(
+            f"scores contains NaN or infinity, at position "
+            f"{np.argmin(np.isfinite(scores))}. Leaving out failed {runs} would bias "
+            "the mean, so find out why they failed."
+        )
+    return scores

@@ -1,0 +1,148 @@
+"""A fitted model, seen through any pipelines and searches around it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._engine.arrays import blocks
+from .._inputs.indexing import as_indexable, count_rows, number_groups, take_rows
+from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.weights import check_weights
+
+_CELLS_AT_ONCE = 2**24  # of the members' predictions: 128 MiB
+
+
+class Model:
+    """The estimator that predicts, and the transformers that lead to it."""
+
+    def __init__(self, model: Any) -> None:
+        self.outer = model
+        self.scoring: Any = None
+        """What a search around the model scores by."""
+        self._transformers: list[Any] = []
+        check_is_fitted(model)
+        while isinstance(model, Pipeline) or hasattr(model, "cv_results_"):
+            if isinstance(model, Pipeline):
+                *steps, model = (step for _, step in model.steps)
+                self._transformers += [s for s in steps if _transforms(s)]
+            elif hasattr(model, "best_estimator_"):
+                self.scoring = self.scoring or _scoring_of_search(model)
+                model = model.best_estimator_
+            elif getattr(model, "refit", True):
+                break
+            else:
+                raise ValueError(
+                    "This search kept no model, as it was fitted with refit=False."
+                )
+        self.final = model
+        self.name = type(model).__name__
+        self.classes = np.asarray(model.classes_) if is_classifier(model) else None
+        self.n_seeds = len(model.seeds_) if self.has("seeds_", "predict_members") else 0
+
+    def has(self, *names: str) -> bool:
+        """Tell whether the estimator has all these attributes."""
+        return all(hasattr(self.final, name) for name in names)
+
+    def transform(self, X: Any) -> Any:
+        """Return the table that the estimator sees."""
+        for transformer in self._transformers:
+            X = transformer.transform(X)
+        return X
+
+    def require_seeds(self, purpose: str) -> None:
+        """Refuse a model whose members, if any, are not replicates."""
+        if not self.n_seeds:
+            raise ValueError(
+                f"{purpose} needs members that differ by their seed alone, and "
+                f"{self.name} has none: boosting rounds and stacked models are no "
+                "replicates. Wrap it in SeedEnsemble, or use score_interval for its "
+                "score on new rows."
+            )
+
+    def row_blocks(self, X: Any, n_members: int) -> Iterator[tuple[slice, Any]]:
+        """Cut X, only if the predictions of all members would not fit in memory."""
+        width = 1 if self.classes is None else len(self.classes)
+        parts = blocks(count_rows(X), max(_CELLS_AT_ONCE // (n_members * width), 1))
+        for part in parts:
+            yield part, X if len(parts) == 1 else take_rows(X, part)
+
+    def encode(self, labels: np.ndarray) -> np.ndarray:
+        """Return the position in `classes` of each predicted label."""
+        assert self.classes is not None
+        n_classes = len(self.classes)
+        if n_classes == 2:
+            return (labels == self.classes[1]).view(np.int8)
+        if labels.dtype.kind == "i" and np.array_equal(self.classes, range(n_classes)):
+            return labels
+        order = np.argsort(self.classes)
+        return order[np.searchsorted(self.classes, labels, sorter=order)]
+
+
+def _transforms(step: Any) -> bool:
+    # imbalanced-learn's samplers act in fit only.
+    return hasattr(step, "transform") and not hasattr(step, "fit_resample")
+
+
+def _scoring_of_search(search: Any) -> Any:
+    scoring, refit = getattr(search, "scoring", None), getattr(search, "refit", None)
+    if not getattr(search, "multimetric_", False):
+        return scoring
+    if not isinstance(refit, str) or callable(scoring):
+        return None
+    return scoring[refit] if isinstance(scoring, dict) else refit
+
+
+class Sample(NamedTuple):
+    """The test rows that have weight."""
+
+    X: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+    groups: np.ndarray | None
+    """Each row's group, numbered from 0."""
+
+    def truth(self, model: Model) -> np.ndarray:
+        """Return the target as numbers. Classes that the model never saw come last."""
+        if model.classes is None:
+            return check_regression_target(self.y, len(self.y))
+        order = np.argsort(model.classes)
+        codes = class_codes(self.y, model.classes[order])
+        unseen = codes < 0
+        if unseen.all():
+            raise ValueError(
+                f"No label in y is a class of the model. y starts with "
+                f"{self.y[:3].tolist()}; the classes are {model.classes[:10].tolist()}."
+            )
+        codes = order[codes]
+        codes[unseen] = len(order) + np.unique(self.y[unseen], return_inverse=True)[1]
+        return codes
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """Return some of the rows."""
+        return Sample._make(
+            None if part is None else take_rows(part, rows) for part in self
+        )
+
+
+def check_sample(X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Sample:
+    """Check test data, and drop the rows of weight zero."""
+    X = as_indexable(X)
+    n_rows = count_rows(X)
+    if n_rows == 0:
+        raise ValueError("X has no rows to score on.")
+    sample = Sample(
+        X,
+        check_target(y, n_rows),
+        check_weights(sample_weight, n_rows),
+        None if groups is None else check_target(groups, n_rows, "groups"),
+    )
+    if sample.weight is not None and not sample.weight.all():
+        sample = sample.take(np.flatnonzero(sample.weight))
+        sample = sample._replace(weight=check_weights(sample.weight, len(sample.y)))
+    if sample.groups is not None:
+        sample = sample._replace(groups=number_groups(sample.groups))
+    return sample

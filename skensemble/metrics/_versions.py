@@ -1,0 +1,117 @@
+"""The versions of a model that get scored: itself, its members, or blends of them.
+
+Each kind predicts all its versions in one pass, as an array with one version
+along the first axis.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from ._model import Model
+
+Output = Literal["label", "probability", "ranking", "value"]
+"""Class codes; a column a class (two kinds); or the prediction of a regressor."""
+
+MAX_CONTRASTS = 15
+STEP = 2**-0.5
+"""The size of a contrast, in standard errors: the most that keeps weights >= 0."""
+
+_METHODS = {
+    "label": ["predict"],
+    "probability": ["predict_proba"],
+    "ranking": ["decision_function", "predict_proba"],
+    "value": ["predict"],
+}
+
+
+class Whole:
+    """The model as it is: one version."""
+
+    suffix = ""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.n_versions = 1
+
+    def offers(self, method: str) -> bool:
+        """Tell whether the versions have a method such as `predict_proba`."""
+        return self.model.has(method + self.suffix)
+
+    def method_for(self, output: Output) -> str:
+        """Name the method that gives an output."""
+        for method in _METHODS[output]:
+            if self.offers(method):
+                return method
+        raise ValueError(
+            f"This scoring needs {' or '.join(_METHODS[output])}, which "
+            f"{self.model.name} does not have."
+        )
+
+    def predict(self, method: str, X: Any) -> np.ndarray:
+        """Call a method on every version. Labels come as codes."""
+        values = np.asarray(getattr(self.model.outer, method)(X))
+        return self.tidy(method, values[None])
+
+    def tidy(self, method: str, values: np.ndarray) -> np.ndarray:
+        """Turn labels into codes, and a one-column prediction into a flat one."""
+        if method != "predict":
+            return values
+        values = values.reshape(values.shape[:2])
+        return values if self.model.classes is None else self.model.encode(values)
+
+
+class Members(Whole):
+    """One version for each seed."""
+
+    suffix = "_members"
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.n_versions = model.n_seeds
+
+    def predict(self, method: str, X: Any) -> np.ndarray:
+        """Call a method on every version. Labels come as codes."""
+        call = getattr(self.model.final, method + self.suffix)
+        return self.tidy(method, np.asarray(call(self.model.transform(X))))
+
+
+class Blends(Members):
+    """The members' mean, then pairs of means with opposite tilts in their weights.
+
+    A pair shows how the ensemble's score moves when its mean moves as it would
+    with other seeds. It is a bootstrap over seeds with the chance taken out: the
+    tilts are orthogonal cosines, so few are needed, and the difference within a
+    pair cancels the loss that unequal weights cause by themselves.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.n_contrasts = min(model.n_seeds - 1, MAX_CONTRASTS)
+        self.n_versions = 1 + 2 * self.n_contrasts
+        phase = np.pi * (np.arange(model.n_seeds) + 0.5) / model.n_seeds
+        tilts = np.cos(np.arange(1, self.n_contrasts + 1)[:, None] * phase)
+        # Weights of one, not 1 / n_seeds, so that tied votes stay exactly tied.
+        self._weights = np.ones((self.n_versions, model.n_seeds))
+        self._weights[1::2] += tilts
+        self._weights[2::2] -= tilts
+
+    def predict(self, method: str, X: Any) -> np.ndarray:
+        """Call a method on every version. Labels come as codes."""
+        if method != "predict" or self.model.classes is None:
+            return self._blend(super().predict(method, X), self.model.n_seeds)
+        soft = [m for m in ("predict_proba", "decision_function") if self.offers(m)]
+        if soft:
+            support = super().predict(soft[0], X)
+        else:
+            votes = super().predict("predict", X)
+            support = votes[..., None] == np.arange(len(self.model.classes))
+        if support.ndim == 3 and support.shape[2] == 2:  # argmax is slow on pairs
+            support = np.subtract(support[..., 1], support[..., 0], dtype=np.float64)
+        support = self._blend(support, 1)
+        return (support > 0).view(np.int8) if support.ndim == 2 else support.argmax(2)
+
+    def _blend(self, values: np.ndarray, divisor: int) -> np.ndarray:
+        weights = self._weights / divisor
+        blended = weights @ values.reshape(len(values), -1)
+        return blended.reshape(-1, *values.shape[1:])
