@@ -28,6 +28,11 @@ def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return view
 
 
+def float_type(array: np.ndarray) -> type:
+    """Return the narrower of float32 and float64 that holds the array's values."""
+    return np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+
+
 def round_up(n: int, multiple: int) -> int:
     """Round up to a multiple."""
     return -(-n // multiple) * multiple

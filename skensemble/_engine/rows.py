@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels.hashing import hash_column, hash_rows, hash_sparse_rows
-from .arrays import blocks, read_only
+from .arrays import blocks, float_type, read_only
 
 COPIES_PER_DRAW = 5
-"""A table counts as at least a fifth of its rows, however many are duplicates."""
+"""Up to this many copies a row on average, repeating rows equals weighting them."""
 
 
 class DistinctRows(NamedTuple):
@@ -39,21 +39,26 @@ class DistinctRows(NamedTuple):
 
     @property
     def n_draws(self) -> int:
-        """The size of an epoch or a bootstrap, whatever the weights' scale."""
-        return max(len(self.starts), -(-len(self.order) // COPIES_PER_DRAW))
+        """The size of an epoch or a bootstrap, whatever the weights' scale.
+
+        It is the number of distinct rows, and rises toward the number of all rows
+        in a table of mostly duplicates, whose rare rows would else be missed.
+        """
+        n_distinct = len(self.starts)
+        return max(n_distinct, len(self.order) - (COPIES_PER_DRAW - 1) * n_distinct)
 
 
 def hash_table(X: Any) -> np.ndarray:
-    """Hash each row of a float array, a canonical CSR matrix or a list of columns."""
+    """Hash each row of an array, a canonical CSR matrix or a list of columns."""
     hashes = np.zeros(len(X[0]) if isinstance(X, Sequence) else X.shape[0], np.uint64)
     if sparse.issparse(X):
         hash_sparse_rows(*map(read_only, (X.data, X.indices, X.indptr)), hashes)
     elif isinstance(X, Sequence) or X.flags.f_contiguous:
         for column, values in enumerate(X if isinstance(X, Sequence) else X.T):
-            hash_column(read_only(values), column, hashes)
+            hash_column(read_only(values, float_type(values)), column, hashes)
     else:
         for part in blocks(len(X), max(2**22 // X.shape[1], 1)):
-            hash_rows(read_only(X[part]), hashes[part])
+            hash_rows(read_only(X[part], float_type(X)), hashes[part])
     return hashes
 
 

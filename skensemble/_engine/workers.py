@@ -30,7 +30,7 @@ def count_threads(n_jobs: int | None) -> int:
         available = 1  # one of joblib's threads
     else:
         # joblib lowers Numba's count in its worker processes.
-        available = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        available = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
     return available if n_jobs is None else max(available + 1 + int(n_jobs), 1)
 
 

@@ -14,16 +14,12 @@ from numba.core import caching, serialize
 
 # No fastmath: NaN tests must work, and sums must keep their order. Without the
 # runtime (_nrt), a tuple of arrays is passed with no atomic reference counting.
-_FLAGS: dict[str, Any] = {
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
+_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached."""
-    dispatcher: Any = numba.njit(nogil=True, **_FLAGS)(function)
+    dispatcher = numba.njit(function, nogil=True, **_FLAGS)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
         dispatcher._cache = _Cache(function)
     return dispatcher
@@ -31,12 +27,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+    return numba.njit(function, no_cpython_wrapper=True, **_FLAGS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper that is always inlined into its caller."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)(function)
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 
 
 @functools.cache
@@ -80,7 +76,7 @@ class _Cache(caching.FunctionCache):
         self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        config: Any = numba.config
+        config = numba.config
         return super()._index_key(sig, codegen), config.BOUNDSCHECK, int(config.OPT)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

@@ -86,6 +86,20 @@ class Emitter:
                 cgutils.do_boundscheck(context, builder, end, fields.nitems)
         return builder.gep(fields.data, [index])
 
+    def read(self, pointer: Any, offset: int, vector: Any) -> Any:
+        """Load a vector that starts `offset` elements after `pointer`."""
+        first = self.builder.gep(pointer, [_INT32(offset)])
+        first = self.builder.bitcast(first, vector.as_pointer())
+        return self.builder.load(first, align=1, typ=vector)
+
+    def collect(self, indices: Any, locate: Callable[[Any], Any]) -> Any:
+        """Load each lane of the result from the pointer `locate(its index)`."""
+        result = ir.Constant(self.context.get_value_type(self.result), ir.Undefined)
+        for k in map(_INT32, range(indices.type.count)):
+            value = self.builder.load(locate(self.builder.extract_element(indices, k)))
+            result = self.builder.insert_element(result, value, k)
+        return result
+
     def arithmetic(self, name: str, dtype: Any, a: Any, b: Any) -> Any:
         """Apply a binary operation of `_INSTRUCTIONS`."""
         instruction = _INSTRUCTIONS[name][_kind(dtype)]
@@ -213,10 +227,8 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         return None
 
     def emit(e: Emitter, data: Any, at: Any, _: Any) -> Any:
-        vector = e.context.get_value_type(e.result)
         pointer = e.address(data, array, at, lanes.literal_value)
-        pointer = e.builder.bitcast(pointer, vector.as_pointer())
-        return e.builder.load(pointer, align=1, typ=vector)
+        return e.read(pointer, 0, e.context.get_value_type(e.result))
 
     result = VectorType(array.dtype, lanes.literal_value)
     return lowered(result, (array, index, lanes), emit)
@@ -241,13 +253,47 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
     """Read one element a lane, at flat indices of a contiguous array."""
 
     def emit(e: Emitter, data: Any, at: Any) -> Any:
-        result = ir.Constant(e.context.get_value_type(e.result), ir.Undefined)
-        for k in map(_INT32, range(indices.lanes)):
-            pointer = e.address(data, array, e.builder.extract_element(at, k), 1)
-            result = e.builder.insert_element(result, e.builder.load(pointer), k)
-        return result
+        return e.collect(at, lambda index: e.address(data, array, index, 1))
 
     return lowered(VectorType(array.dtype, indices.lanes), (array, indices), emit)
+
+
+@intrinsic(prefer_literal=True)
+def pick(_: Any, array: Any, start: Any, size: Any, indices: Any) -> Any:
+    """Read `array[start + indices % size]`, for a small table of floats.
+
+    The result fills a cache line, `indices` are as wide as the floats, and `size`
+    is a constant power of two that fills at least two cache lines.
+    """
+    if not _constant(size):
+        return None
+    lanes, n = indices.lanes, size.literal_value
+
+    def emit(e: Emitter, data: Any, first: Any, _: Any, at: Any) -> Any:
+        builder, vector = e.builder, e.context.get_value_type(e.result)
+        table = e.address(data, array, first, n)
+
+        def masked(bits: int) -> Any:
+            return builder.and_(at, ir.Constant(at.type, [bits] * lanes))
+
+        def permute(offset: int, count: int) -> Any:
+            if count > 2 * lanes:
+                half = count // 2
+                upper = builder.icmp_signed("!=", masked(half), at.type(None))
+                halves = permute(offset + half, half), permute(offset, half)
+                return builder.select(upper, *halves)
+            low, high = (e.read(table, offset + k, vector) for k in (0, lanes))
+            kind = "ps" if lanes == LANES else "pd"
+            name = f"llvm.x86.avx512.vpermi2var.{kind}.512"
+            return e.call(name, vector, low, at, high)
+
+        # With AVX-512 the table sits in registers, which is far faster.
+        if "+avx512f" in e.context.codegen().magic_tuple()[2]:
+            return permute(0, n)
+        return e.collect(masked(n - 1), lambda index: builder.gep(table, [index]))
+
+    result = VectorType(array.dtype, lanes)
+    return lowered(result, (array, start, size, indices), emit)
 
 
 @intrinsic
