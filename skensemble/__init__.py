@@ -42,6 +42,12 @@ _ESTIMATOR_MODULES = {
     "SeedEnsemble": "_seed_ensemble",
     "SeedEnsembleLogisticRegression": "_logistic",
     "SeedEnsembleLogisticRegressionCV": "_logistic_cv",
+    # Parts of the default stack, which its pickle names.
+    "LinearBlend": "_blend",
+    "NearbyClassifier": "_nearby",
+    "NearbyRegressor": "_nearby",
+    "ProbabilityBlend": "_blend",
+    "TableEncoder": "_encoder",
 }
 
 

@@ -18,7 +18,7 @@ def check_numeric_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     for free. With `reset`, the estimator's `n_features_in_` and
     `feature_names_in_` are set; otherwise they are checked.
     """
-    if not reset and _is_ready(estimator, X):
+    if not reset and is_ready(estimator, X):
         return X
     if shape := getattr(X, "shape", None):
         check_row_count(shape[0])
@@ -47,7 +47,7 @@ def check_row_count(n_rows: int) -> None:
         )
 
 
-def _is_ready(estimator: Any, X: Any) -> bool:
+def is_ready(estimator: Any, X: Any) -> bool:
     """Tell if `validate_data`, most of a one-row prediction, has nothing to do."""
     return (
         type(X) is np.ndarray
