@@ -1,0 +1,123 @@
+"""Other libraries' models, each with the form of a table that it needs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, mean_squared_error
+
+from .harness import OURS, race
+
+
+class Entry(NamedTuple):
+    """A model with its tables. Converting them for a peer is not timed."""
+
+    model: Any
+    X: Any
+    X_test: Any
+
+
+def categorical_columns(X):
+    return list(X.select_dtypes("category")) if isinstance(X, pd.DataFrame) else []
+
+
+def as_is(model, table):
+    return Entry(model, table.X, table.X_test)
+
+
+def as_codes(model, table):
+    """Give a model without categories or missing values codes and a low filler."""
+
+    def convert(X):
+        if not isinstance(X, pd.DataFrame):
+            return X
+        codes = {name: X[name].cat.codes for name in categorical_columns(X)}
+        X = X.assign(**codes).fillna(table.X.min(numeric_only=True) - 1)
+        return np.ascontiguousarray(X, np.float32)
+
+    return Entry(model, convert(table.X), convert(table.X_test))
+
+
+def catboost(table, **settings):
+    """Return CatBoost, which takes no missing value in a categorical column."""
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    names = categorical_columns(table.X)
+
+    def convert(X):
+        return (
+            X.assign(**{n: X[n].astype(str).fillna("NA") for n in names})
+            if names
+            else X
+        )
+
+    model = (CatBoostRegressor if table.is_regression else CatBoostClassifier)(
+        cat_features=names, verbose=0, allow_writing_files=False, **settings
+    )
+    return Entry(model, convert(table.X), convert(table.X_test))
+
+
+def lightgbm(table, **settings):
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    kind = LGBMRegressor if table.is_regression else LGBMClassifier
+    return as_is(kind(verbose=-1, **settings), table)
+
+
+def xgboost(table, **settings):
+    from xgboost import XGBClassifier, XGBRegressor
+
+    kind = XGBRegressor if table.is_regression else XGBClassifier
+    return as_is(kind(enable_categorical=True, **settings), table)
+
+
+def predict(entry, table, X, n_threads):
+    method = entry.model.predict if table.is_regression else entry.model.predict_proba
+    if "CatBoost" in type(entry.model).__name__:
+        return method(X, thread_count=n_threads)
+    return method(X)
+
+
+def held_out_loss(entry, table):
+    """Return squared error or log loss on the test rows."""
+    if table.is_regression:
+        return mean_squared_error(table.y_test, entry.model.predict(entry.X_test))
+    probabilities = entry.model.predict_proba(entry.X_test).astype(np.float64)
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return log_loss(table.y_test, probabilities, labels=np.unique(table.y))
+
+
+def held_out_score(entry, table):
+    """Return R² or accuracy on the test rows."""
+    return entry.model.score(entry.X_test, table.y_test)
+
+
+def race_fits(case, entries, table, options, n_threads, rate=held_out_loss):
+    fits = {
+        name: lambda e=entry: e.model.fit(e.X, table.y, sample_weight=table.weight)
+        for name, entry in entries.items()
+    }
+    return race(
+        f"fit {case}",
+        fits,
+        options,
+        n_threads=n_threads,
+        score=lambda name, _: rate(entries[name], table),
+    )
+
+
+def race_all(case, entries, table, options, n_threads, rate=held_out_loss):
+    """Race fitting, batch prediction and, for an array, one-row prediction."""
+    fitted = race_fits(case, entries, table, options, n_threads, rate)
+    entries = {name: entries[name] for name in fitted}
+    batches = {
+        name: lambda e=entry: predict(e, table, e.X_test, n_threads)
+        for name, entry in entries.items()
+    }
+    race(f"predict {case}", batches, options, n_threads=n_threads)
+    if isinstance(entries[OURS].X_test, np.ndarray):
+        rows = {
+            name: lambda e=entry: predict(e, table, e.X_test[:1], n_threads)
+            for name, entry in entries.items()
+        }
+        race(f"one row {case}", rows, options, n_threads=n_threads, calls=20)

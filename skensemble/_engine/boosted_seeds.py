@@ -1,0 +1,151 @@
+"""Several seeds of gradient boosting on one binned table."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.binning import TILE, Bins
+from .._kernels.hashing import hash_column
+from .._kernels.tree import COLUMN_SHIFT, RULE
+from .arrays import aligned_zeros, read_only, round_up
+from .binning import bin_for_training
+from .boosting import Booster, Member, Recipe
+from .holdout import hold_out_groups, hold_out_rows
+from .rows import COPIES_PER_DRAW, distinct_rows, hash_table
+from .training import Training, target_scale, weight_in_rows
+from .workers import Workers
+
+_ROUNDS_WITHOUT_VALIDATION = 100
+
+
+class Validation(NamedTuple):
+    """Rows that the user holds out."""
+
+    X: Any
+    target: np.ndarray
+    weight: np.ndarray | None
+
+
+class BoostedSeeds:
+    """Bins a table once, and trains each seed on it."""
+
+    def __init__(
+        self,
+        training: Training,
+        bins: Bins,
+        validation: Validation | None,
+        groups: np.ndarray | None,
+        workers: Workers,
+    ) -> None:
+        self.workers, self.has_validation = workers, validation is not None
+        hashes = hash_table(training.X)
+        if groups is not None:  # equal rows of two groups must not merge
+            hash_column(read_only(groups + 1, np.float64), -2, hashes)
+        rows = distinct_rows(hashes, training.target, training.weight)
+        first = rows.first
+        target = training.target[first]
+        self.classes = target.astype(np.int16) if training.n_classes else None
+        self.groups = None
+        if groups is not None:
+            self.groups = np.unique(groups[first], return_inverse=True)[1]
+        self.pieces = (-(-rows.copies // COPIES_PER_DRAW)).astype(np.int32)
+        self.weight = weight_in_rows(rows).astype(np.float32)
+        del hashes, rows
+
+        # Squared error is fitted on a target within [-1, 1], in float32's range.
+        self.offset, self.scale = 0.0, 1.0
+        if not training.n_classes:
+            self.offset = float(target[0])
+            self.scale = target_scale(target - self.offset)
+        self.held_weight = np.empty(0)
+        if validation is not None:
+            target = np.concatenate([target, validation.target])
+            self.held_weight = np.ones(len(validation.target))
+            if validation.weight is not None:
+                self.held_weight = validation.weight
+        self.target = self._padded((target - self.offset) / self.scale, np.float64)
+        del target
+        X_after = None if validation is None else validation.X
+        self.data = bin_for_training(training.X, bins, first, workers, X_after)
+
+    @staticmethod
+    def _padded(values: np.ndarray, dtype: type) -> np.ndarray:
+        padded = aligned_zeros(round_up(len(values), TILE), dtype)
+        padded[: len(values)] = values
+        return padded
+
+    def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
+        held = np.zeros_like(self.weight)
+        if recipe.patience is not None and not self.has_validation:
+            rng = np.random.default_rng(seed)
+            if self.groups is None:
+                held = hold_out_rows(rng, self.pieces, self.classes) * self.weight
+            else:
+                held = hold_out_groups(rng, self.groups, self.classes) * self.weight
+            if not held.any():  # too few rows to spare one
+                recipe = recipe._replace(max_rounds=_ROUNDS_WITHOUT_VALIDATION)
+        weights = (
+            self._padded(
+                np.append(self.weight - held, 0 * self.held_weight), np.float32
+            ),
+            self._padded(np.append(held, self.held_weight), np.float32),
+        )
+        del held
+        return Booster(self.data, self.target, weights, recipe, seed, n_threads)
+
+    def train(self, recipe: Recipe, seeds: np.ndarray, step: int) -> Iterator[None]:
+        """Train all seeds, yielding after each `step` rounds. See `members`."""
+        self.running: dict[int, Booster] = {}
+        self.finished: dict[int, Member] = {}
+        team_size = max(self.workers.n_threads // len(seeds), 1)
+
+        def advance(task: tuple[int, int]) -> None:
+            thread, k = task
+            if thread:
+                booster, over = teams[k]
+                booster.assist(thread, lambda: not over.is_set())
+                return
+            # A seed takes memory only from its first round to its last.
+            if k not in self.running:
+                self.running[k] = self._start(recipe, seeds[k], team_size)
+            try:
+                self.running[k].lead(step)
+            finally:
+                if k in teams:
+                    teams[k][1].set()
+            if self.running[k].is_finished:
+                self.finished[k] = self.running.pop(k).member()
+
+        if team_size > 1:
+            started = self.workers.map(
+                lambda s: self._start(recipe, s, team_size), seeds
+            )
+            self.running.update(enumerate(started))
+        while waiting := [k for k in range(len(seeds)) if k not in self.finished]:
+            teams = {k: (b, threading.Event()) for k, b in self.running.items()}
+            tasks = [(thread, k) for thread in range(team_size) for k in waiting]
+            self.workers.map(advance, tasks)
+            yield
+
+    def members(self) -> list[Member]:
+        """Return each seed as it stands, in the target's units."""
+        members = self.finished | {k: b.member() for k, b in self.running.items()}
+        return [self._in_units(members[k]) for k in sorted(members)]
+
+    def _in_units(self, member: Member) -> Member:
+        forest, gains, losses = member
+        values = forest.values * self.scale
+        values[: forest.starts[1, 2]] += self.offset
+        return Member(forest._replace(values=values), gains, losses * self.scale**2)
+
+    def column_gains(self, member: Member) -> np.ndarray:
+        """Total a member's gains by bin column."""
+        forest = member.forest
+        rules = forest.nodes[:, RULE]
+        columns = rules >> COLUMN_SHIFT  # a leaf reads as column 0, and gains nothing
+        if len(forest.level_sets):
+            set_starts = np.repeat(forest.starts[:-1, 1], np.diff(forest.starts[:, 0]))
+            columns[rules < 0] = forest.level_sets[(set_starts + ~rules)[rules < 0]]
+        return np.bincount(columns, np.maximum(member.gains, 0), len(self.data.n_bins))

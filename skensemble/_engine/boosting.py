@@ -1,0 +1,242 @@
+"""One seed of gradient boosting: its memory, its threads and its rounds."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import booster as state
+from .._kernels import boosting as kernels
+from .._kernels.histogram import NARROW, WIDE
+from .._kernels.losses import SUMS_PER_OUTPUT, Rows
+from .._kernels.team import FLAG_SPACING
+from .._kernels.tree import MAX_SET_WORDS, Forest
+from .._kernels.vector import LANES
+from .arrays import aligned_zeros, blocks, round_up
+from .binning import Binned
+from .forest import empty_forest, first_trees, join, search_scratch
+from .losses import Loss
+from .prediction import prediction_scratch
+from .workers import checkpoint
+
+_WORK_PER_CALL = 2**28  # updates of a cell: under a tenth of a second
+_NODES_PER_CALL = 2**16
+_CELLS_PER_THREAD = 2**15
+_NEVER = 2**40
+
+
+class Recipe(NamedTuple):
+    """The settings that all seeds share. Weights are in rows."""
+
+    loss: Loss
+    n_outputs: int
+    max_rounds: int
+    patience: int | None
+    learning_rate: float
+    max_depth: int
+    max_leaves: int
+    min_rows: int
+    l2: float
+    subsample: float
+    n_candidates: int
+    signs: np.ndarray
+    """Each bin column's monotonic constraint."""
+    noise: float
+    extra: dict
+
+
+class Member(NamedTuple):
+    """A trained seed. Its baseline is part of its first trees' leaves."""
+
+    forest: Forest
+    gains: np.ndarray
+    losses: np.ndarray
+    """The mean training and validation loss after each round."""
+
+
+def _group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
+    """Cut the columns into groups of one kind. Also return a histogram's size."""
+    n_numeric = int(np.sum(~data.categorical))
+    columns = np.arange(len(data.n_bins))
+    groups, size = [], 0
+    for categorical, kind in enumerate(np.split(columns, [n_numeric])):
+        for part in blocks(len(kind), LANES):
+            n_bins = data.n_bins[kind[part]].max()
+            groups.append((kind[part][0], len(kind[part]), n_bins, size, categorical))
+            size += n_bins * LANES * width
+    return np.array(groups, state.GROUP), size
+
+
+class Booster:
+    """Trains one seed. `lead` does the rounds; other threads may `assist` it."""
+
+    def __init__(
+        self,
+        data: Binned,
+        target: np.ndarray,
+        weights: tuple[np.ndarray, np.ndarray],
+        recipe: Recipe,
+        seed: int,
+        n_threads: int,
+    ) -> None:
+        self.data, self.recipe = data, recipe
+        weight, held_weight = weights
+        self.total_weights = np.array([w.sum(dtype=np.float64) for w in weights])
+        self.stops_early = recipe.patience is not None and self.total_weights[1] > 0
+        self.baseline = recipe.loss.baseline(target, weight, recipe.n_outputs)
+        n_rows, n_columns = len(target), len(data.n_bins)
+        self.n_threads = min(n_threads, n_rows * n_columns // _CELLS_PER_THREAD + 1)
+        self.max_leaves = min(recipe.max_leaves, 2 ** min(recipe.max_depth, 31), n_rows)
+        settings = self._settings(weight, seed)
+        shape = (recipe.n_outputs, n_rows)
+        rows = Rows(
+            *(target, weight, held_weight, aligned_zeros(shape, np.float64)),
+            *(aligned_zeros(shape, np.float32), aligned_zeros(shape, np.float32)),
+        )
+        rows.scores[:] = self.baseline[:, None]
+        n_sums = 2 + SUMS_PER_OUTPUT * recipe.n_outputs
+        self.state = state.Booster(
+            *(settings, aligned_zeros(1, state.JOB), aligned_zeros(1, state.PROGRESS)),
+            *(rows, np.zeros((-(-n_rows // state.SUM_BLOCK) + 1, n_sums))),
+            *(self._shards(n_rows, n_sums), self._growth(n_rows, settings[0])),
+        )
+        self.progress = self.state.progress[0]
+        self.progress["best_loss"] = np.inf
+        self.output = self._output(n_rows * n_columns)
+        self.flags = aligned_zeros(self.n_threads * FLAG_SPACING, np.int64)
+        self.noise = search_scratch().noise
+        if recipe.noise:
+            noise = np.random.default_rng([seed, 1]).gumbel(size=len(self.noise))
+            self.noise[:] = np.maximum(noise + 2, 0)
+        self.scratch = self._scratch()
+        self.batches: list[Member] = []
+
+    def _settings(self, weight: np.ndarray, seed: int) -> np.ndarray:
+        recipe = self.recipe
+        counts_hessian = recipe.loss.unit_hessian and np.all(weight == np.rint(weight))
+        is_narrow = counts_hessian or (
+            recipe.loss.unit_hessian and recipe.min_rows == 1
+        )
+        values = {
+            "loss": recipe.loss.code,
+            "width": NARROW if is_narrow else WIDE,
+            "counts_hessian": counts_hessian,
+            "max_depth": recipe.max_depth,
+            "max_leaves": self.max_leaves,
+            "best_first": recipe.max_leaves < 2 ** min(recipe.max_depth, 31),
+            "min_rows": recipe.min_rows,
+            "n_candidates": recipe.n_candidates,
+            "constrained": recipe.signs.any(),
+            "seed": seed,
+            "patience": recipe.patience if self.stops_early else _NEVER,
+            "learning_rate": recipe.learning_rate,
+            "l2": recipe.l2,
+            "min_hessian": recipe.loss.min_hessian,
+            "subsample": recipe.subsample,
+            "noise": recipe.noise,
+            "n_cuts": 256,
+            "smoothing": 10,
+            "level_penalty": 0,
+            "tolerance": 1e-5,
+            "patience_share": 0.1,
+        } | {k: v for k, v in recipe.extra.items() if k in state.SETTINGS.names}
+        return np.array(
+            [tuple(values[name] for name in state.SETTINGS.names)], state.SETTINGS
+        )
+
+    def _shards(self, n_rows: int, n_sums: int) -> state.Shards:
+        n_shards, n_nodes = self.n_threads, 2 * self.max_leaves
+        size = round_up(-(-n_rows // n_shards), state.SUM_BLOCK)
+        return state.Shards(
+            bounds=np.minimum(np.arange(n_shards + 1) * size, n_rows),
+            order=aligned_zeros((2, n_rows), np.uint32),
+            ranges=aligned_zeros((n_shards, n_nodes + 4, 2), np.int64),
+            leaf_sums=aligned_zeros((n_shards, 4 * n_nodes), np.int64),
+            lanes=aligned_zeros((n_shards, n_sums * LANES), np.float32),
+        )
+
+    def _growth(self, n_rows: int, settings: Any) -> state.Growth:
+        width = int(settings["width"])
+        groups, size = _group_columns(self.data, width)
+        # Depth first, the smaller child comes first, so few leaves are ever open.
+        n_open = self.max_leaves if settings["best_first"] else min(self.max_leaves, 32)
+        return state.Growth(
+            groups=groups,
+            signs=np.pad(self.recipe.signs, (0, LANES)).astype(np.float32),
+            stats=aligned_zeros(n_rows * width, np.int32),
+            histograms=aligned_zeros((self.n_threads + n_open, size), np.int32),
+            branches=np.zeros(2 * self.max_leaves, state.BRANCH),
+            candidates=aligned_zeros((len(groups), 2), state.CANDIDATE),
+            open_leaves=np.zeros(n_open + 1, np.int64),
+            free_slots=np.zeros(n_open + 1, np.int64),
+            sides=aligned_zeros(256, np.uint8),
+            values=np.zeros(2 * self.max_leaves),
+        )
+
+    def _output(self, n_cells: int) -> state.Output:
+        """Make room for the rounds of one call, few enough to answer Ctrl-C."""
+        n_outputs, n_leaves = self.recipe.n_outputs, self.max_leaves
+        histogram = self.state.growth.histograms.shape[1]
+        work = n_cells * n_leaves.bit_length() // 2 + n_leaves * histogram // 2
+        work += 32 * len(self.state.rows.target)
+        n_trees = min(_WORK_PER_CALL // work, _NODES_PER_CALL // n_leaves)
+        n_rounds = max(min(n_trees // n_outputs, self.recipe.max_rounds), 1)
+        n_leaves *= n_rounds * n_outputs
+        n_words = n_leaves * MAX_SET_WORDS * bool(self.data.categorical.any())
+        return state.Output(
+            empty_forest(n_rounds * n_outputs, 2 * n_leaves, n_words, n_leaves),
+            np.empty(2 * n_leaves),
+            np.empty((n_rounds, 2)),
+        )
+
+    def _scratch(self) -> tuple:
+        return search_scratch()._replace(noise=self.noise), prediction_scratch()
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether no more rounds are to come."""
+        return bool(
+            self.progress["finished"]
+            or self.progress["round"] >= self.recipe.max_rounds
+        )
+
+    def lead(self, n_rounds: int) -> None:
+        """Add up to `n_rounds` rounds."""
+        progress, output = self.progress, self.output
+        last = min(progress["round"] + n_rounds, self.recipe.max_rounds)
+        while (first := progress["round"]) < last and not self.is_finished:
+            checkpoint()
+            self.state.job["kind"], progress["n_trees"] = state.START, 0
+            room = output._replace(losses=output.losses[: last - first])
+            kernels.boost(self.state, self.data, self.scratch, room, self.flags, 0)
+            forest = first_trees(output.forest, progress["n_trees"])
+            losses = output.losses[: progress["round"] - first].copy()
+            gains = output.gains[: len(forest.nodes)].copy()
+            self.batches.append(Member(forest, gains, losses))
+
+    def assist(self, thread: int, is_needed: Any) -> None:
+        """Take a share of the leader's work for as long as `is_needed()`."""
+        scratch = self._scratch()
+        while thread < self.n_threads and is_needed():
+            checkpoint()
+            kernels.boost(
+                self.state, self.data, scratch, self.output, self.flags, thread
+            )
+
+    def member(self) -> Member:
+        """Return the rounds so far, less those that validation rejects."""
+        forests, gains, losses = zip(*self.batches, strict=True)
+        n_rounds = self.progress["round"]
+        if self.stops_early:
+            n_rounds = min(
+                max(
+                    int(self.progress["best_round"] * self.recipe.extra.get("over", 1)),
+                    1,
+                ),
+                n_rounds,
+            )
+        forest = first_trees(join(forests), n_rounds * self.recipe.n_outputs)
+        for output, score in enumerate(self.baseline):
+            forest.values[slice(*forest.starts[output : output + 2, 2])] += score
+        with np.errstate(invalid="ignore"):
+            means = np.concatenate(losses)[:n_rounds] / self.total_weights
+        return Member(forest, np.concatenate(gains)[: len(forest.nodes)], means)

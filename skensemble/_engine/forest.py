@@ -1,0 +1,124 @@
+"""Joining, checking and searching with trees in the shared format."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._kernels import split
+from .._kernels.binning import N_BINS, Bins
+from .._kernels.histogram import NARROW, WIDE
+from .._kernels.tree import ALL_OUTPUTS, CHILD, COLUMN_SHIFT, RULE, Forest
+from .._kernels.vector import LANES
+from .arrays import aligned_zeros, read_only
+from .binning import count_bins
+
+_FOREST_TYPES = (np.int32, np.float32, np.uint32, np.float64, np.int64)
+_BINS_TYPES = (np.int64, np.bool_, np.int64, np.float64)
+
+
+def empty_forest(n_trees: int, n_nodes: int, n_set_words: int, n_values: int) -> Forest:
+    """Allocate room for trees. Memory that stays unwritten costs nothing."""
+    return Forest(
+        np.empty((n_nodes, 2), np.int32),
+        np.empty(n_nodes, np.float32),
+        np.empty(n_set_words, np.uint32),
+        np.empty(n_values, np.float64),
+        np.zeros((n_trees + 1, 3), np.int64),
+    )
+
+
+def count_trees(forest: Forest) -> int:
+    """Return the number of trees."""
+    return len(forest.starts) - 1
+
+
+def first_trees(forest: Forest, n_trees: int) -> Forest:
+    """Copy the first trees."""
+    n_nodes, n_set_words, n_values = forest.starts[n_trees].tolist()
+    lengths = (n_nodes, n_nodes, n_set_words, n_values, n_trees + 1)
+    return Forest(*(a[:n].copy() for a, n in zip(forest, lengths, strict=True)))
+
+
+def join(forests: Sequence[Forest]) -> Forest:
+    """Put forests end to end, in read-only arrays."""
+    sizes = [np.diff(forest.starts, axis=0) for forest in forests]
+    starts = np.cumsum(np.concatenate([np.zeros((1, 3), np.int64), *sizes]), axis=0)
+    arrays = [np.concatenate([forest[k] for forest in forests]) for k in range(4)]
+    return Forest(*map(read_only, [*arrays, starts]))
+
+
+def histogram_size(n_bins: int, n_classes: int) -> int:
+    """Return how many int32 hold one group's histograms."""
+    return n_bins * LANES * max(WIDE, NARROW * (n_classes + 1))
+
+
+def search_scratch(n_classes: int = 0) -> split.Scratch:
+    """Allocate one thread's buffers for the split search."""
+    return split.Scratch(
+        aligned_zeros(histogram_size(N_BINS + 1, n_classes), np.int32),
+        np.zeros(N_BINS + LANES, np.int32),
+        np.zeros((2, N_BINS + 1), np.uint8),
+        aligned_zeros((n_classes + 2) * LANES, np.int32),
+        np.zeros(n_classes + 1, np.float32),
+        np.zeros(split.NOISE_STARTS + (N_BINS + 1) * LANES, np.float32),
+        np.zeros(LANES, np.float32),
+    )
+
+
+def is_sound(forest: Forest, bins: Bins, n_features: int, n_outputs: int) -> bool:
+    """Tell whether every index that prediction follows is in bounds."""
+    typed = zip((*forest, *bins), (*_FOREST_TYPES, *_BINS_TYPES), strict=True)
+    if not all(isinstance(a, np.ndarray) and a.dtype == kind for a, kind in typed):
+        return False
+    starts, n_columns, n_bins = forest.starts, len(bins.feature), count_bins(bins)
+    ends = [len(forest.nodes), len(forest.level_sets), len(forest.values)]
+    rising = bins.edges[1:] > bins.edges[:-1]
+    return bool(
+        [a.ndim for a in (*forest, *bins)] == [2, 1, 1, 1, 2, 1, 1, 1, 1]
+        and 0 < n_columns == len(n_bins) == len(bins.categorical)
+        and _within(bins.feature, n_features)
+        and _within(n_bins - 2, N_BINS - 1)
+        and bins.edge_starts[[0, -1]].tolist() == [0, len(bins.edges)]
+        and np.isin(np.flatnonzero(~rising) + 1, bins.edge_starts).all()
+        and forest.nodes.shape == (len(forest.weights), 2)
+        and starts[:1].tolist() == [[0, 0, 0]]
+        and starts[-1].tolist() == ends
+        and np.all(np.diff(starts, axis=0) >= [1, 0, 1])
+        and _nodes_are_sound(forest, n_bins, n_outputs)
+    )
+
+
+def _within(indices: np.ndarray, stop: np.ndarray | int) -> bool:
+    return bool(np.all((indices >= 0) & (indices < stop)))
+
+
+def _nodes_are_sound(forest: Forest, n_bins: np.ndarray, n_outputs: int) -> bool:
+    sizes = np.diff(forest.starts, axis=0)
+    tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes[:, 0])
+    is_leaf = forest.nodes[:, CHILD] < 0
+
+    output, value = forest.nodes[is_leaf].T
+    every = output == ALL_OUTPUTS
+    room = sizes[tree[is_leaf], 2] - every * (n_outputs - 1)
+    if not (_within(output[~every], n_outputs) and _within(~value, room)):
+        return False
+
+    # Each node but a root has exactly one parent, which comes before it.
+    splits = np.flatnonzero(~is_leaf)
+    rule, tree = forest.nodes[splits, RULE], tree[splits]
+    left = forest.starts[tree, 0] + forest.nodes[splits, CHILD]
+    if not np.all((splits < left) & (left + 1 < forest.starts[tree + 1, 0])):
+        return False
+    everyone = np.concatenate([forest.starts[:-1, 0], left, left + 1])
+    if np.any(np.bincount(everyone, minlength=len(is_leaf)) != 1):
+        return False
+
+    start, tree = ~rule[rule < 0], tree[rule < 0]
+    if not _within(start, sizes[tree, 1]):
+        return False
+    columns = forest.level_sets[forest.starts[tree, 1] + start]
+    return (
+        _within(rule[rule >= 0] >> COLUMN_SHIFT, len(n_bins))
+        and _within(columns, len(n_bins))
+        and _within(start + (n_bins[columns] + 31) // 32, sizes[tree, 1])
+    )

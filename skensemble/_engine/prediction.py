@@ -1,0 +1,115 @@
+"""Predicting with a forest, in blocks of rows on threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._kernels import predict as kernels
+from .._kernels.binning import TILE, Bins
+from .._kernels.predict import BLOCK, MAX_SLOTS
+from .._kernels.tree import Forest
+from .arrays import aligned_zeros, blocks, round_up
+from .binning import Binner
+from .forest import count_trees
+from .workers import count_threads, run_blocks
+
+_WORTH_THREADS = 2**21  # visits to a node of a small tree: about half a millisecond
+_LONGEST_TASK = 2**29
+
+
+def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
+    """Allocate one thread's buffers for prediction."""
+    allocate = aligned_zeros if n_rows >= TILE else np.empty
+    return kernels.Scratch(
+        allocate(BLOCK, np.uint8),
+        np.empty(2 * MAX_SLOTS, np.uint8),
+        np.empty(MAX_SLOTS, np.uint32),
+        allocate(MAX_SLOTS, np.float64),
+        np.empty((BLOCK, 2), np.uint32),
+        np.empty(BLOCK, np.uint32),
+        allocate(64, np.int64),
+    )
+
+
+class Predictor:
+    """Sends one table through a forest.
+
+    `one_output_a_tree` says that all leaves of a tree add to the same output.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        bins: Bins,
+        forest: Forest,
+        n_outputs: int,
+        one_output_a_tree: bool,
+        n_jobs: int | None,
+    ) -> None:
+        self.binner, self.forest, self.n_jobs = Binner(X, bins), forest, n_jobs
+        self.n_outputs, self.one_output_a_tree = n_outputs, one_output_a_tree
+        self.n_rows = self.binner.n_rows
+
+    def sums(self, bounds: Sequence[int]) -> np.ndarray:
+        """Sum the trees between each two bounds: (members, outputs, rows)."""
+        out = np.empty((len(bounds) - 1, self.n_outputs, self.n_rows))
+
+        def predict(part: slice) -> None:
+            n = part.stop - part.start
+            binned, scratch = self.binner.block(part), prediction_scratch(n)
+            for member in range(len(out)):
+                scores = (aligned_zeros if n >= TILE else np.zeros)(
+                    (self.n_outputs, n), np.float64
+                )
+                self._add(bounds[member], bounds[member + 1], binned, scratch, scores)
+                out[member, :, part] = scores
+
+        self._in_blocks(predict)
+        return out
+
+    def staged(self, bounds: Sequence[int], step: int) -> Iterator[np.ndarray]:
+        """Yield `sums`, in one array, after each `step` more trees of each member."""
+        binned = self.binner.block(slice(0, self.n_rows))
+        scratch = prediction_scratch()
+        out = np.zeros((len(bounds) - 1, self.n_outputs, self.n_rows))
+        for done in range(0, np.diff(bounds).max(), step):
+            for member, scores in enumerate(out):
+                first = bounds[member] + done
+                stop = min(first + step, bounds[member + 1])
+                self._add(first, stop, binned, scratch, scores)
+            yield out
+
+    def leaves(self) -> np.ndarray:
+        """Return each row's leaf in each tree: (rows, trees)."""
+        out = np.empty((count_trees(self.forest), self.n_rows), np.int32)
+
+        def apply(part: slice) -> None:
+            found = np.empty((len(out), part.stop - part.start), np.uint32)
+            binned = self.binner.block(part)
+            kernels.apply_trees(self.forest, binned, prediction_scratch(), found)
+            out[:, part] = found
+
+        self._in_blocks(apply)
+        return out.T
+
+    def _add(
+        self, first: int, stop: int, binned: np.ndarray, scratch: Any, scores: Any
+    ) -> None:
+        kernels.add_trees(
+            self.forest, first, stop, self.one_output_a_tree, binned, scratch, scores
+        )
+
+    def _in_blocks(self, function: Callable[[slice], None]) -> None:
+        n_trees, n_nodes = count_trees(self.forest), len(self.forest.nodes)
+        row_cost = min(n_nodes // 64, 64 * n_trees) + n_trees + self.binner.n_features
+        if self.n_rows * row_cost < _WORTH_THREADS:
+            function(slice(0, self.n_rows))
+            return
+        # Small trees want the bins to stay in cache, and large ones the tree.
+        size = BLOCK if n_nodes < 2 * MAX_SLOTS * n_trees else 8 * BLOCK
+        size = min(size, 2**22 // self.binner.n_features, _LONGEST_TASK // row_cost)
+        n_threads = count_threads(self.n_jobs)
+        n_parts = round_up(-(-self.n_rows // max(size, TILE)), n_threads)
+        parts = blocks(self.n_rows, round_up(-(-self.n_rows // n_parts), TILE))
+        run_blocks(function, parts, n_threads)

@@ -1,0 +1,121 @@
+"""The state of one booster, which all its threads share.
+
+Rows are cut into shards, one for each thread. Integer sums and fixed blocks make
+every result the same for any number of shards.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import inline
+from .losses import Rows
+from .split import Node
+from .tree import Forest
+
+SUM_BLOCK = 256
+"""Float sums are taken over blocks of this many rows, and then in order."""
+
+START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8)
+
+
+def _record(integers: str, floats: str = "") -> np.dtype:
+    fields = [(name, np.int64) for name in integers.split()]
+    return np.dtype(
+        fields + [(name, np.float64) for name in floats.split()], align=True
+    )
+
+
+SETTINGS = _record(
+    "loss width counts_hessian max_depth max_leaves best_first min_rows n_candidates"
+    " constrained seed patience n_cuts",
+    "learning_rate l2 min_hessian subsample smoothing noise level_penalty tolerance patience_share",
+)
+GROUP = _record("first_column n_lanes n_bins offset categorical")
+BRANCH = _record(
+    "gradient hessian rows depth slot key group lane cut",
+    "gain lower upper",
+)
+"""A node of the growing tree, with its histogram's slot and its best cut."""
+JOB = _record(
+    "kind shared output key parent built other n_private",
+    "gradient_scale hessian_scale variance",
+)
+"""What the threads do next. `built` gets a histogram from its rows, and its sibling
+`other` by subtraction."""
+PROGRESS = _record(
+    "round best_round finished n_trees n_nodes n_set_words n_open n_free",
+    "best_loss",
+)
+CANDIDATE = _record("lanes lane cut", "gain")
+"""The lanes of a group that a node may split on, and the best of them."""
+
+
+class Shards(NamedTuple):
+    """What each thread works on and with."""
+
+    bounds: np.ndarray
+    order: np.ndarray
+    """Two copies of the rows in the tree; a split moves them to the other."""
+    ranges: np.ndarray
+    """(shard, node, start or stop) in `order`."""
+    leaf_sums: np.ndarray
+    lanes: np.ndarray
+
+
+class Growth(NamedTuple):
+    """The tree that is being grown."""
+
+    groups: np.ndarray
+    signs: np.ndarray
+    stats: np.ndarray
+    histograms: np.ndarray
+    """One for each further shard, then one for each open leaf."""
+    branches: np.ndarray
+    candidates: np.ndarray
+    open_leaves: np.ndarray
+    free_slots: np.ndarray
+    sides: np.ndarray
+    values: np.ndarray
+
+
+class Output(NamedTuple):
+    """The trees of one call, with each node's gain and each round's losses."""
+
+    forest: Forest
+    gains: np.ndarray
+    losses: np.ndarray
+
+
+class Booster(NamedTuple):
+    """Everything. `settings`, `job` and `progress` are arrays of one record."""
+
+    settings: np.ndarray
+    job: np.ndarray
+    progress: np.ndarray
+    rows: Rows
+    block_sums: np.ndarray
+    shards: Shards
+    growth: Growth
+
+
+@inline
+def search_node(settings: Any, job: Any, branch: Any, key: int, n_bins: int) -> Node:
+    """Put a branch and the limits in the histogram's units."""
+    l2 = min(settings.l2 * job.hessian_scale, 2.0**55)  # so that products fit float32
+    noise = settings.noise * job.variance
+    noise *= 1 if settings.constrained else branch.hessian + 2 * l2
+    step = max(n_bins // settings.n_cuts, 1)
+    return Node(
+        *(branch.gradient, branch.hessian, branch.rows, settings.width),
+        *(settings.min_rows, int(min(settings.min_hessian * job.hessian_scale, 2**30))),
+        *(l2, settings.smoothing * job.hessian_scale, 0, 0),
+        *(settings.constrained > 0, branch.lower, branch.upper),
+        *(noise, key & 4095, (key >> 12 & 0xFFFF) % step, step),
+    )
+
+
+@inline
+def can_split(settings: Any, branch: Any) -> bool:
+    """Tell whether the limits allow a branch to be split."""
+    return branch.depth < settings.max_depth and branch.rows >= 2 * settings.min_rows

@@ -1,0 +1,199 @@
+"""The work of gradient boosting that threads share, one shard each."""
+
+from typing import Any
+
+import numpy as np
+
+from . import predict, split
+from .booster import Growth, Shards, can_split, search_node
+from .hashing import mix, random_bits
+from .histogram import NARROW, accumulate, add_rows
+from .jit import helper
+from .losses import Rows
+from .vector import (
+    LANES,
+    bitmask,
+    convert,
+    interleave,
+    iota,
+    lane,
+    load,
+    lowest_bit,
+    maximum,
+    reduce_max,
+    reinterpret,
+    rint,
+    splat,
+    store,
+    where,
+)
+
+FINE_SCALE = 2.0**31
+"""Leaves are summed in int64, this much finer than histograms."""
+
+_CHUNK = 2048  # rows that stay in cache from one group of columns to the next
+_ALWAYS_SAMPLED = 8.0
+
+
+@helper
+def quantize(
+    settings: Any, job: Any, rows: Rows, shards: Shards, stats: np.ndarray, shard: int
+) -> None:
+    """Write each row's cell, and list the rows of the tree's sample."""
+    residuals, hessians = rows.residuals[job.output], rows.hessians[job.output]
+    order = shards.order[0]
+    start = n = shards.bounds[shard]
+    for i in range(start, shards.bounds[shard + 1], LANES):
+        g, h = load(residuals, i, LANES), load(hessians, i, LANES)
+        weight, numbers = load(rows.weight, i, LANES), iota(LANES) + i
+        if settings.subsample < 1:
+            bits = mix(convert(numbers, np.uint64) + job.key) >> 40
+            drawn = convert(bits < settings.subsample * 2**24, np.float32)
+            # A row that stands for many would bring far more noise than they do.
+            share = where(weight < _ALWAYS_SAMPLED, drawn, settings.subsample)
+            g, h, weight = g * share, h * share, weight * share
+            store(residuals, i, g)
+            store(hessians, i, h)
+        gradient = convert(rint(g * job.gradient_scale), np.int32)
+        hessian = convert(maximum(rint(h * job.hessian_scale), 1.0), np.int32)
+        pairs = interleave(gradient, hessian)
+        if settings.width == NARROW:
+            store(stats, 2 * i, pairs)
+        else:
+            count = convert(maximum(rint(weight), 1.0), np.int64)
+            cells = interleave(reinterpret(pairs, np.int64), count)
+            store(stats, 4 * i, reinterpret(cells, np.int32))
+        sampled = bitmask(weight > 0)
+        if sampled == 2**LANES - 1:
+            store(order, n, convert(numbers, np.uint32))
+            n += LANES
+            continue
+        for k in range(LANES):
+            order[np.uint64(n)] = i + k
+            n += int(sampled >> np.uint64(k)) & 1
+    shards.ranges[shard, 0, 0], shards.ranges[shard, 0, 1] = start, n
+
+
+@helper
+def partition(
+    source: np.ndarray, target: np.ndarray, bins: np.ndarray, sides: np.ndarray
+) -> int:
+    """Copy rows to the left or the right end of `target`. Count those on the left."""
+    left, right, one = np.uint64(0), np.uint64(len(source) - 1), np.uint64(1)
+    for i in range(len(source)):
+        row = source[i]
+        side = np.uint64(sides[bins[row]])
+        target[left] = target[right] = row
+        left, right = left + one - side, right - side
+    return int(left)
+
+
+@helper
+def fill(
+    histogram: np.ndarray,
+    groups: np.ndarray,
+    by_row: np.ndarray,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    width: int,
+) -> None:
+    """Add rows to the histograms of all columns."""
+    for first in range(0, len(rows), _CHUNK):
+        for group in groups:
+            cells, chunk = histogram[group.offset :], rows[first : first + _CHUNK]
+            add_rows(
+                cells, by_row, group.first_column, group.n_lanes, chunk, stats, width
+            )
+
+
+@helper
+def search(
+    settings: Any,
+    job: Any,
+    growth: Growth,
+    scratch: split.Scratch,
+    n_private: int,
+    index: int,
+) -> None:
+    """Complete one group's histograms, and find each new node's best cut in it."""
+    group, histograms = growth.groups[index], growth.histograms
+    size = group.n_bins * LANES * settings.width
+    built = growth.branches[job.built]
+    cells = histograms[built.slot][group.offset :]
+    for private in range(n_private):
+        accumulate(cells, histograms[private][group.offset :], size, 1)
+    for child in range(1 + (job.other > 0)):
+        branch = growth.branches[job.other] if child else built
+        candidate = growth.candidates[index, child]
+        candidate.gain = -1
+        if not can_split(settings, branch):
+            continue
+        if child:
+            sibling, cells = cells, histograms[branch.slot][group.offset :]
+            accumulate(cells, sibling, size, -1)
+        if not candidate.lanes:
+            continue
+        key = np.int64(random_bits(branch.key, index + 2))
+        node = search_node(
+            settings, job, branch, key, 0 if group.categorical else group.n_bins
+        )
+        to_sort = candidate.lanes if group.categorical else 0
+        signs = load(growth.signs, group.first_column, LANES)
+        gains, cuts = split.best_cuts(
+            cells, group.n_bins, to_sort, node, signs, scratch
+        )
+        if group.categorical:
+            unit = job.variance * (
+                1 if settings.constrained else node.hessian + 2 * node.l2
+            )
+            penalty = load(scratch.n_levels, 0, LANES) * (settings.level_penalty * unit)
+            gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
+        gains = where(
+            splat(np.int32(candidate.lanes), LANES) >> iota(LANES) & 1 > 0, gains, -1
+        )
+        candidate.gain = best = reduce_max(gains)
+        candidate.lane = lowest_bit(bitmask(gains == best)) % LANES
+        candidate.cut = lane(cuts, candidate.lane)
+
+
+@helper
+def sum_leaves(
+    job: Any,
+    rows: Rows,
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    by_column: np.ndarray,
+    start: int,
+    stop: int,
+    scratch: predict.Scratch,
+    leaves: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Find every row's leaf, and total each leaf's residuals, hessians and weights."""
+    residuals, hessians = rows.residuals[job.output], rows.hessians[job.output]
+    g_scale, h_scale = job.gradient_scale * FINE_SCALE, job.hessian_scale * FINE_SCALE
+    sums[: 4 * len(nodes)] = 0
+    for first in range(start, stop, predict.BLOCK):
+        n = min(predict.BLOCK, stop - first)
+        predict.find_leaves(
+            nodes, level_sets, by_column, first, n, scratch, leaves[first:]
+        )
+        for i in range(first, first + n, LANES):
+            g = convert(
+                convert(load(residuals, i, LANES), np.float64) * g_scale, np.int64
+            )
+            h = convert(
+                convert(load(hessians, i, LANES), np.float64) * h_scale, np.int64
+            )
+            w = convert(load(rows.weight, i, LANES) * FINE_SCALE, np.int64)
+            store(scratch.cells, 0, interleave(interleave(g, w), interleave(h, w)))
+            for k in range(LANES):
+                at = 4 * np.int64(leaves[np.uint64(i + k)])
+                store(sums, at, load(sums, at, 4) + load(scratch.cells, 4 * k, 4))
+
+
+@helper
+def update(scores: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> None:
+    """Add each row's leaf value to its score."""
+    for i in range(len(scores)):
+        scores[i] += values[leaves[i]]

@@ -1,0 +1,402 @@
+"""The boosting loop: a leader plans one job after another, and all threads do it.
+
+A round is EVALUATE, then for each output one tree::
+
+    QUANTIZE, FILL, SEARCH, (PARTITION, FILL, SEARCH) for each split,
+    SUM_LEAVES, UPDATE
+"""
+
+from typing import Any
+
+import numpy as np
+
+from . import booster_tasks, losses, predict, split, team
+from .booster import (
+    EVALUATE,
+    FILL,
+    PARTITION,
+    QUANTIZE,
+    SEARCH,
+    START,
+    SUM_BLOCK,
+    SUM_LEAVES,
+    UPDATE,
+    Booster,
+    Growth,
+    Output,
+    Shards,
+    can_split,
+    search_node,
+)
+from .booster_tasks import FINE_SCALE
+from .hashing import random_bits, to_index
+from .histogram import FULL_SCALE, clear, read_cell
+from .jit import inline, kernel
+from .tree import CHILD, RULE, numeric_rule, write_level_set, write_sides
+
+_WORTH_SHARING = 2**14  # updates of a cell
+_PATIENCE_OF_ASSISTANTS = 1000  # yields: about a millisecond
+
+
+@inline
+def _record_round(b: Booster, output: Output) -> bool:
+    """Note the losses so far, and tell whether to go on."""
+    settings, progress = b.settings[0], b.progress[0]
+    totals = b.block_sums[-1]
+    totals[:] = 0
+    for block in range(len(b.block_sums) - 1):
+        for k in range(len(totals)):
+            totals[k] += b.block_sums[block, k]
+    done = progress.n_trees // len(b.rows.scores)
+    if done:
+        held = totals[losses.HELD_LOSS]
+        output.losses[done - 1, 0] = totals[losses.TRAIN_LOSS]
+        output.losses[done - 1, 1] = held
+        progress.round += 1
+        if held < progress.best_loss * (1 - settings.tolerance):
+            progress.best_loss, progress.best_round = held, progress.round
+        patience = settings.patience + settings.patience_share * progress.best_round
+        progress.finished = progress.round >= progress.best_round + patience
+    return done < len(output.losses) and not progress.finished
+
+
+@inline
+def _start_tree(b: Booster) -> None:
+    """Choose the tree's fixed-point scales, and make its root."""
+    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
+    job.output = progress.n_trees % len(b.rows.scores)
+    tree = progress.round * len(b.rows.scores) + job.output
+    job.key = random_bits(settings.seed, tree)
+    sums = b.block_sums[-1][job.output * losses.SUMS_PER_OUTPUT :]
+    hessian = max(sums[losses.HESSIAN], 1e-20)
+    job.gradient_scale = FULL_SCALE / max(sums[losses.ABSOLUTE_RESIDUAL], 1e-20)
+    job.hessian_scale = 1.0 if settings.counts_hessian else FULL_SCALE / hessian
+    # The gain that one split of pure noise brings.
+    job.variance = min(sums[losses.SQUARED_RESIDUAL] / hessian, 4.0)
+    job.variance *= job.gradient_scale**2 / job.hessian_scale
+    root = growth.branches[0]
+    root.depth, root.key, root.lower, root.upper = 0, job.key, -np.inf, np.inf
+    progress.n_nodes, progress.n_set_words, progress.n_open = 1, 0, 0
+    progress.n_free = len(growth.free_slots)
+    for k in range(progress.n_free):
+        growth.free_slots[k] = len(growth.histograms) - 1 - k
+    root.slot = _take_slot(progress, growth.free_slots)
+    job.built = job.other = 0
+
+
+@inline
+def _take_slot(progress: Any, free_slots: np.ndarray) -> int:
+    progress.n_free -= 1
+    return free_slots[progress.n_free]
+
+
+@inline
+def _give_slot(progress: Any, free_slots: np.ndarray, slot: int) -> None:
+    free_slots[progress.n_free] = slot
+    progress.n_free += 1
+
+
+@inline
+def _sum_root(b: Booster, n_private: int) -> None:
+    """Total the root from the histogram of its first column."""
+    root, histograms = b.growth.branches[0], b.growth.histograms
+    root.gradient = root.hessian = root.rows = 0
+    for part in range(n_private + 1):
+        cells = histograms[part if part < n_private else root.slot]
+        for bin in range(b.growth.groups[0].n_bins):
+            gradient, hessian, rows = read_cell(cells, bin, 0, b.settings[0].width)
+            root.gradient += gradient
+            root.hessian += hessian
+            root.rows += rows
+
+
+@inline
+def _draw_candidates(b: Booster, n_columns: int) -> None:
+    """Draw the columns that each new node may split on."""
+    job, groups = b.job[0], b.growth.groups
+    for child in range(2):
+        key = ~np.uint64(b.growth.branches[job.other if child else job.built].key)
+        wanted = b.settings[0].n_candidates
+        for index in range(len(groups)):
+            first, lanes = groups[index].first_column, 0
+            if b.settings[0].n_candidates >= n_columns:
+                lanes = (1 << groups[index].n_lanes) - 1
+            else:
+                for lane in range(groups[index].n_lanes):
+                    left = n_columns - first - lane
+                    taken = int(to_index(random_bits(key, first + lane), left) < wanted)
+                    lanes, wanted = lanes | taken << lane, wanted - taken
+            b.growth.candidates[index, child].lanes = lanes
+
+
+@inline
+def _open_new_nodes(b: Booster) -> None:
+    """Give each searched node its best cut, the smaller node last."""
+    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
+    for child in range(int(job.other > 0), -1, -1):
+        index = job.other if child else job.built
+        branch = growth.branches[index]
+        branch.gain = -1
+        for group in range(len(growth.groups)):
+            candidate = growth.candidates[group, child]
+            if candidate.gain > branch.gain:
+                branch.gain, branch.group = candidate.gain, group
+                branch.lane, branch.cut = candidate.lane, candidate.cut
+        if branch.gain > 0 and not settings.constrained:
+            l2, hessian = settings.l2 * job.hessian_scale, float(branch.hessian)
+            lost = float(branch.gradient) ** 2 * l2 / (hessian + l2)
+            branch.gain = (branch.gain - lost) / (hessian + 2 * l2)
+        if branch.gain > 0:
+            growth.open_leaves[progress.n_open] = index
+            progress.n_open += 1
+        else:
+            _give_slot(progress, growth.free_slots, branch.slot)
+
+
+@inline
+def _next_leaf(b: Booster) -> int:
+    """Take the best open leaf; or the newest, if order is of no account.
+
+    Depth first needs few histograms at a time, and they stay in cache.
+    """
+    progress, leaves, branches = b.progress[0], b.growth.open_leaves, b.growth.branches
+    progress.n_open -= 1
+    last = best = progress.n_open
+    for k in range(last if b.settings[0].best_first else 0):
+        if branches[leaves[k]].gain > branches[leaves[best]].gain:
+            best = k
+    leaf, leaves[best] = leaves[best], leaves[last]
+    return leaf
+
+
+@inline
+def _value(branch: Any, l2: float) -> float:
+    return min(max(branch.gradient / (branch.hessian + l2), branch.lower), branch.upper)
+
+
+@inline
+def _split(
+    b: Booster, index: int, n_bins: np.ndarray, scratch: split.Scratch, output: Output
+) -> bool:
+    """Split a leaf. Tell whether its children need searching."""
+    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
+    parent, forest = growth.branches[index], output.forest
+    group = growth.groups[parent.group]
+    column = group.first_column + parent.lane
+    node = search_node(settings, job, parent, 0, 0)
+    cut = split.describe_cut(
+        *(growth.histograms[parent.slot][group.offset :], n_bins[column]),
+        *(group.categorical > 0, parent.lane, parent.cut, node, scratch, growth.sides),
+    )
+    starts = forest.starts[progress.n_trees]
+    if group.categorical:
+        rule, words = ~progress.n_set_words, forest.level_sets[starts[1] :]
+        progress.n_set_words = write_level_set(
+            column, n_bins[column], growth.sides, words, ~rule
+        )
+    else:
+        threshold = cut.threshold if cut.next_bin else 255
+        if settings.noise and cut.threshold and cut.next_bin:
+            threshold += to_index(np.uint64(parent.key), cut.next_bin - threshold)
+        rule = numeric_rule(column, threshold, cut.missing_right)
+        write_sides(rule, growth.sides)
+    first = progress.n_nodes
+    progress.n_nodes += 2
+    forest.nodes[starts[0] + index, RULE] = rule
+    forest.nodes[starts[0] + index, CHILD] = first
+    left, right = growth.branches[first], growth.branches[first + 1]
+    left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
+    left.hessian, right.hessian = cut.hessian, parent.hessian - cut.hessian
+    left.rows, right.rows = cut.rows, parent.rows - cut.rows
+    for side in range(2):
+        child = growth.branches[first + side]
+        child.depth, child.key = parent.depth + 1, random_bits(parent.key, side)
+        child.lower, child.upper = parent.lower, parent.upper
+        forest.nodes[starts[0] + first + side, CHILD] = -1
+    low, high = _value(left, node.l2), _value(right, node.l2)
+    gain = left.gradient * low + right.gradient * high
+    gain -= parent.gradient * _value(parent, node.l2)
+    output.gains[starts[0] + index] = gain * job.hessian_scale / job.gradient_scale**2
+    if growth.signs[column] > 0:
+        left.upper = right.lower = (low + high) / 2
+    elif growth.signs[column] < 0:
+        left.lower = right.upper = (low + high) / 2
+    job.parent, job.built = index, first + (left.rows > right.rows)
+    job.other = 2 * first + 1 - job.built
+    is_full = progress.n_nodes >= 2 * settings.max_leaves - 1
+    return not is_full and can_split(settings, growth.branches[job.other])
+
+
+@inline
+def _finish_tree(b: Booster, output: Output) -> None:
+    """Give the leaves their values, from the fine sums, and the nodes their weights."""
+    settings, job, progress = b.settings[0], b.job[0], b.progress[0]
+    forest, starts = output.forest, output.forest.starts[progress.n_trees]
+    nodes, weights = forest.nodes[starts[0] :], forest.weights[starts[0] :]
+    to_value, n_values = job.hessian_scale / job.gradient_scale, 0
+    for index in range(progress.n_nodes - 1, -1, -1):
+        child = nodes[index, CHILD]
+        if child >= 0:
+            weights[index] = weights[child] + weights[child + 1]
+            continue
+        residual = hessian = weight = 0
+        for shard in range(len(b.shards.leaf_sums)):
+            residual += b.shards.leaf_sums[shard, 4 * index]
+            hessian += b.shards.leaf_sums[shard, 4 * index + 1]
+            weight += b.shards.leaf_sums[shard, 4 * index + 2]
+        curvature = hessian / (job.hessian_scale * FINE_SCALE) + settings.l2
+        value = residual / (job.gradient_scale * FINE_SCALE)
+        value /= max(curvature, settings.min_hessian, 1e-30)
+        branch = b.growth.branches[index]
+        value = min(max(value, branch.lower * to_value), branch.upper * to_value)
+        value *= settings.learning_rate
+        b.growth.values[index] = forest.values[starts[2] + n_values] = value
+        nodes[index, RULE], nodes[index, CHILD] = job.output, ~n_values
+        weights[index], output.gains[starts[0] + index] = weight / FINE_SCALE, 0
+        n_values += 1
+    progress.n_trees += 1
+    ends = forest.starts[progress.n_trees]
+    ends[0], ends[1] = starts[0] + progress.n_nodes, starts[1] + progress.n_set_words
+    ends[2] = starts[2] + n_values
+
+
+@inline
+def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool:
+    """Wrap up the job that is done and set the next. Return False if there is none."""
+    job, progress, growth = b.job[0], b.progress[0], b.growth
+    done, shared = job.kind, True
+    if done == START or (done == UPDATE and job.output == len(b.rows.scores) - 1):
+        job.kind = EVALUATE
+    elif done in (EVALUATE, UPDATE):
+        if done == EVALUATE and not _record_round(b, output):
+            return False
+        _start_tree(b)
+        output.forest.nodes[output.forest.starts[progress.n_trees, 0], CHILD] = -1
+        job.kind = QUANTIZE
+    elif done in (QUANTIZE, PARTITION):
+        job.kind = FILL
+        shared = _size(b.shards, job.built) * len(data.n_bins) >= _WORTH_SHARING
+        job.n_private = len(b.shards.bounds) - 2 if shared else 0
+    elif done == FILL:
+        if job.built == 0:
+            _sum_root(b, job.n_private)
+        _draw_candidates(b, len(data.n_bins))
+        job.kind, shared = SEARCH, len(growth.groups) > 1
+    elif done == SEARCH:
+        _open_new_nodes(b)
+        job.kind = SUM_LEAVES
+        while progress.n_open and progress.n_nodes < 2 * b.settings[0].max_leaves - 1:
+            leaf = _next_leaf(b)
+            slot = growth.branches[leaf].slot
+            if _split(b, leaf, data.n_bins, scratch, output):
+                growth.branches[job.other].slot = slot
+                growth.branches[job.built].slot = _take_slot(
+                    progress, growth.free_slots
+                )
+                job.kind, shared = (
+                    PARTITION,
+                    _size(b.shards, leaf) >= _WORTH_SHARING // 16,
+                )
+                break
+            _give_slot(progress, growth.free_slots, slot)
+    else:
+        _finish_tree(b, output)
+        job.kind = UPDATE
+    job.shared = shared
+    return True
+
+
+@inline
+def _size(shards: Shards, node: int) -> int:
+    size = 0
+    for shard in range(len(shards.ranges)):
+        size += shards.ranges[shard, node, 1] - shards.ranges[shard, node, 0]
+    return size
+
+
+@inline
+def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> None:
+    """Do one shard's part of the job."""
+    settings, job, growth, shards = b.settings[0], b.job[0], b.growth, b.shards
+    start, stop, ranges = (
+        shards.bounds[shard],
+        shards.bounds[shard + 1],
+        shards.ranges[shard],
+    )
+    if job.kind == EVALUATE:
+        for first in range(start, stop, SUM_BLOCK):
+            last, sums = min(first + SUM_BLOCK, stop), b.block_sums[first // SUM_BLOCK]
+            losses.evaluate(
+                settings.loss, b.rows, first, last, shards.lanes[shard], sums
+            )
+    elif job.kind == QUANTIZE:
+        booster_tasks.quantize(settings, job, b.rows, shards, growth.stats, shard)
+    elif job.kind == PARTITION:
+        parent, left = growth.branches[job.parent], min(job.built, job.other)
+        start, stop = ranges[job.parent, 0], ranges[job.parent, 1]
+        middle = start + booster_tasks.partition(
+            shards.order[parent.depth & 1][start:stop],
+            shards.order[~parent.depth & 1][start:stop],
+            data.by_column[growth.groups[parent.group].first_column + parent.lane],
+            growth.sides,
+        )
+        ranges[left, 0], ranges[left, 1] = start, middle
+        ranges[left + 1, 0], ranges[left + 1, 1] = middle, stop
+    elif job.kind == FILL:
+        built = growth.branches[job.built]
+        cells = growth.histograms[shard - 1 if shard and job.n_private else built.slot]
+        if job.n_private or not shard:
+            clear(cells, len(cells))
+        rows = shards.order[built.depth & 1][
+            ranges[job.built, 0] : ranges[job.built, 1]
+        ]
+        booster_tasks.fill(
+            cells, growth.groups, data.by_row, rows, growth.stats, settings.width
+        )
+    elif job.kind == SEARCH:
+        for group in range(shard, len(growth.groups), len(shards.ranges)):
+            booster_tasks.search(
+                settings, job, growth, scratch[0], job.n_private, group
+            )
+    elif job.kind == SUM_LEAVES:
+        progress, forest = b.progress[0], output.forest
+        starts = forest.starts[progress.n_trees]
+        booster_tasks.sum_leaves(
+            *(job, b.rows, forest.nodes[starts[0] : starts[0] + progress.n_nodes]),
+            *(forest.level_sets[starts[1] :], data.by_column, start, stop, scratch[1]),
+            *(shards.order[0], shards.leaf_sums[shard]),
+        )
+    else:
+        scores, leaves = b.rows.scores[job.output], shards.order[0]
+        booster_tasks.update(scores[start:stop], leaves[start:stop], growth.values)
+
+
+@kernel
+def boost(
+    b: Booster,
+    data: Any,
+    scratch: tuple[split.Scratch, predict.Scratch],
+    output: Output,
+    flags: np.ndarray,
+    thread: int,
+) -> None:
+    """As thread 0, add a round for each row of `output.losses`, or stop early.
+
+    As another thread, assist until no task has come for a while.
+    """
+    n_shards = len(b.shards.ranges)
+    while True:
+        if thread:
+            if not team.wait_for(flags, thread, team.OPEN, _PATIENCE_OF_ASSISTANTS):
+                return
+        elif not _plan(b, data, scratch[0], output):
+            return
+        shared = thread > 0 or b.job[0].shared > 0
+        for shard in range(1, n_shards if shared and not thread else 0):
+            team.mark(flags, shard, team.OPEN)
+        for shard in range(thread, thread + 1 if thread else n_shards):
+            if not (shard and shared) or team.claim(flags, shard):
+                _work(b, data, scratch, output, shard)
+                team.mark(flags, shard, team.DONE)
+        for shard in range(1, 0 if thread else n_shards):
+            team.wait_for(flags, shard, team.DONE, 2**62)

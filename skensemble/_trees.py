@@ -1,0 +1,140 @@
+"""What the tree models share: reading tables, and holding and checking trees."""
+
+import math
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import Tags
+
+from ._base import Ensemble
+from ._engine.arrays import read_only
+from ._engine.binning import find_bins, shape_of
+from ._engine.forest import is_sound
+from ._engine.prediction import Predictor
+from ._engine.training import Training, count_candidates
+from ._engine.workers import Workers
+from ._inputs.mixed import learn_table, read_table
+from ._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
+from ._inputs.targets import check_regression_target, encode_classes
+from ._inputs.weights import apply_class_weight
+from ._kernels.binning import Bins
+from ._kernels.tree import Forest
+
+MAX_TREES = 1_000_000
+
+TREE_RULES = {
+    "max_bins": integer(2, 255),
+    "max_depth": NONE | integer(1),
+    "max_features": integer(1) | FRACTION | one_of("sqrt", "log2") | NONE,
+    "min_samples_leaf": integer(1, 2**29),
+    "categorical_features": one_of("from_dtype")
+    | NONE
+    | Rule(
+        "a list of names, positions or flags",
+        lambda value: isinstance(value, Collection) and not isinstance(value, str),
+    ),
+}
+
+
+class TreeEnsemble(Ensemble):
+    """The base of the tree models.
+
+    `_bins` and `_forest` are plain tuples of the arrays of `Bins` and `Forest`.
+    """
+
+    _regressor: ClassVar[str]
+    """The estimator that a classifier suggests for a continuous target."""
+
+    max_bins: int
+    n_jobs: int | None
+    _bins: tuple[np.ndarray, ...]
+    _forest: tuple[np.ndarray, ...]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_outputs(self) -> int:
+        """One output serves regression and two classes."""
+        n_classes = len(getattr(self, "classes_", ()))
+        return n_classes if n_classes > 2 else 1
+
+    @property
+    def _one_output_a_tree(self) -> bool:
+        return self._n_outputs == 1
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """Check the training data, and set `categories_` and `classes_`."""
+        X, weight = learn_table(self, X, sample_weight)
+        return self._with_target(X, y, weight)
+
+    def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> Training:
+        n_rows = shape_of(X)[0]
+        n_levels = [None if c is None else len(c) for c in self.categories_]
+        if not is_classifier(self):
+            return Training(X, check_regression_target(y, n_rows), weight, n_levels, 0)
+        self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
+        class_weight = getattr(self, "class_weight", None)
+        weight = apply_class_weight(class_weight, self.classes_, codes, weight)
+        return Training(X, codes, weight, n_levels, len(self.classes_))
+
+    def _find_bins(self, training: Training, workers: Workers) -> Bins:
+        X, _, weight, n_levels, _ = training
+        bins = find_bins(X, weight, n_levels, int(self.max_bins), workers)
+        self._bins = tuple(bins)
+        return bins
+
+    def _count_candidates(self, max_features: Any) -> int:
+        """Return how many bin columns a split may choose from."""
+        n = self.n_features_in_
+        if isinstance(max_features, str):
+            wanted = int(math.sqrt(n) if max_features == "sqrt" else math.log2(n))
+        elif isinstance(max_features, int | np.integer):
+            if (wanted := int(max_features)) > n:
+                raise ValueError(
+                    f"max_features is {wanted}, but X has only {n} feature(s)."
+                )
+        else:
+            wanted = int((max_features or 1.0) * n)
+        return count_candidates(max(wanted, 1), n, Bins(*self._bins))
+
+    def _predictor(self, X: Any) -> Predictor:
+        self._check_fitted()
+        return Predictor(
+            read_table(self, X),
+            Bins(*self._bins),
+            Forest(*self._forest),
+            self._n_outputs,
+            self._one_output_a_tree,
+            self.n_jobs,
+        )
+
+    def _check_loaded(self) -> None:
+        if not hasattr(self, "_forest"):
+            return
+        self._bins = tuple(map(read_only, self._bins))
+        self._forest = tuple(map(read_only, self._forest))
+        if not self._is_sound():
+            raise ValueError(
+                f"This saved {type(self).__name__} is damaged: its tree arrays would "
+                "index out of bounds."
+            )
+
+    def _is_sound(self) -> bool:
+        return len(self.categories_) == self.n_features_in_ and is_sound(
+            Forest(*self._forest),
+            Bins(*self._bins),
+            self.n_features_in_,
+            self._n_outputs,
+        )
+
+
+def both_classes(second: np.ndarray) -> np.ndarray:
+    """Turn outputs (..., outputs, rows) into probabilities (..., rows, classes)."""
+    if second.shape[-2] == 1:
+        second = np.concatenate([1 - second, second], axis=-2)
+    return np.ascontiguousarray(np.swapaxes(second, -1, -2))
