@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from ._base import Ensemble
-from ._inputs.estimators import fit_estimator, fit_keywords, wants_codes
+from ._inputs.estimators import fit_estimator, training_keywords, wants_codes
 from ._inputs.indexing import as_indexable, count_rows, take_rows
 from ._inputs.targets import (
     check_regression_target,
@@ -54,16 +54,6 @@ class Training(NamedTuple):
             None if self.groups is None else self.groups[rows],
         )
 
-    def keywords(self, estimator: Any) -> dict[str, Any]:
-        """Return the arguments that give an estimator the weights and groups."""
-        metadata = {"sample_weight": self.weight, "groups": self.groups}
-        return {
-            keyword: values
-            for kind, values in metadata.items()
-            if values is not None
-            for keyword in fit_keywords(estimator, kind)
-        }
-
     def fit(self, estimator: Any, **more: Any) -> Any:
         """Fit an estimator on all these rows."""
         if self.classes is None or not is_classifier(estimator):
@@ -72,7 +62,7 @@ class Training(NamedTuple):
             y = np.unique(self.y, return_inverse=True)[1]
         else:
             y = self.classes[self.y]
-        keywords = self.keywords(estimator) | more
+        keywords = training_keywords(estimator, self.weight, self.groups) | more
         return fit_estimator(estimator, self.X, y, keywords)
 
 

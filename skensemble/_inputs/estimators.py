@@ -73,7 +73,17 @@ def wants_codes(estimator: Any) -> bool:
     )
 
 
-def fit_keywords(estimator: Any, metadata: str) -> list[str]:
+def training_keywords(estimator: Any, weight: Any, groups: Any) -> dict[str, Any]:
+    """Return the arguments of `fit` that give an estimator weights and groups."""
+    return {
+        keyword: values
+        for metadata, values in (("sample_weight", weight), ("groups", groups))
+        if values is not None
+        for keyword in _keywords(estimator, metadata)
+    }
+
+
+def _keywords(estimator: Any, metadata: str) -> list[str]:
     """Name the arguments of `fit` that carry "sample_weight" or "groups".
 
     In a pipeline, each step that takes them gets them. Weights that would not
@@ -87,7 +97,7 @@ def fit_keywords(estimator: Any, metadata: str) -> list[str]:
                 *(s for s in earlier if _takes(s[1], metadata)),
                 last,
             ]
-            for keyword in fit_keywords(step, metadata)
+            for keyword in _keywords(step, metadata)
         ]
     if _takes(estimator, metadata):
         request = get_routing_for_object(estimator)
@@ -104,7 +114,7 @@ def fit_keywords(estimator: Any, metadata: str) -> list[str]:
             "or use a model that takes them."
         )
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    return [metadata] if inner is None else fit_keywords(inner, metadata)
+    return [metadata] if inner is None else _keywords(inner, metadata)
 
 
 def _takes(step: Any, metadata: str) -> bool:
@@ -114,7 +124,7 @@ def _takes(step: Any, metadata: str) -> bool:
 
 
 def fit_estimator(estimator: Any, X: Any, y: Any, keywords: dict[str, Any]) -> Any:
-    """Fit with arguments that `fit_keywords` named, whether routing is on or off."""
+    """Fit with `training_keywords`, whether routing is on or off."""
     with config_context(enable_metadata_routing=False):
         estimator.fit(X, y, **keywords)
     return estimator

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from .._inputs.parameters import one_of, real
 
@@ -28,7 +28,7 @@ class Interval:
     standard_error : float
         The estimate's standard error.
     df : float
-        The degrees of freedom of the t distribution.
+        The degrees of freedom of the standard error.
     confidence : float
         The level, such as 0.95.
     covers : str
@@ -89,7 +89,7 @@ def rounded(value: float, margin: float) -> str:
 
 def t_quantile(confidence: float, df: Any, sides: int = 2) -> Any:
     """Return how many standard errors a bound lies from the mean."""
-    return stats.t.isf((1 - confidence) / sides, df)
+    return -special.stdtrit(df, (1 - confidence) / sides)
 
 
 def confidence_interval(

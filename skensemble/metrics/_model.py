@@ -105,6 +105,12 @@ class Sample(NamedTuple):
     groups: np.ndarray | None
     """Each row's group, numbered from 0."""
 
+    @property
+    def shares(self) -> np.ndarray:
+        """The rows' weights, scaled to add up to 1."""
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        return weight / weight.sum()
+
     def truth(self, model: Model) -> np.ndarray:
         """Return the target as numbers. Classes that the model never saw come last."""
         if model.classes is None:
@@ -134,15 +140,17 @@ def check_sample(X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Samp
     n_rows = count_rows(X)
     if n_rows == 0:
         raise ValueError("X has no rows to score on.")
+    is_weighted = check_weights(sample_weight, n_rows) is not None
     sample = Sample(
         X,
         check_target(y, n_rows),
-        check_weights(sample_weight, n_rows),
+        np.asarray(sample_weight, np.float64) if is_weighted else None,
         None if groups is None else check_target(groups, n_rows, "groups"),
     )
     if sample.weight is not None and not sample.weight.all():
         sample = sample.take(np.flatnonzero(sample.weight))
-        sample = sample._replace(weight=check_weights(sample.weight, len(sample.y)))
+        if check_weights(sample.weight, len(sample.y)) is None:
+            sample = sample._replace(weight=None)
     if sample.groups is not None:
         sample = sample._replace(groups=number_groups(sample.groups))
     return sample

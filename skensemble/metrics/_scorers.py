@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
+from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer
 from sklearn.utils import get_tags
 
@@ -13,7 +13,9 @@ from ._formulas import FORMULAS, Formula, Scored
 from ._model import Model, Sample
 from ._versions import Whole
 
-_CELLS_IN_CACHE = 2**16
+CELLS_IN_CACHE = 2**16
+_USUAL_SCORES = ("skensemble", "sklearn.base", "sklearn.dummy", "sklearn.neighbors._c")
+"""The modules whose `score` methods are accuracy or R²."""
 _METHODS = ("predict", "predict_proba", "decision_function")
 
 
@@ -26,13 +28,19 @@ def choose_scoring(model: Model, scoring: Any) -> Any:
         raise ValueError(
             f"scoring must be one name, like 'accuracy', or a scorer; got {scoring!r}."
         )
-    score = getattr(type(model.final), "score", None)
-    if model.n_seeds or score in (None, ClassifierMixin.score, RegressorMixin.score):
-        return "r2" if model.classes is None else "accuracy"
-    return _own_score
+    source = getattr(getattr(model.final, "score", None), "__module__", "skensemble")
+    return usual_scoring(model) if source.startswith(_USUAL_SCORES) else own_score
 
 
-def _own_score(version: "_Replay", X: Any, y: Any, **weight: Any) -> float:
+def usual_scoring(model: Model) -> str:
+    """Return the score that scikit-learn uses for this kind of model."""
+    return "r2" if model.classes is None else "accuracy"
+
+
+def own_score(version: "_Replay", X: Any, y: Any, **weight: Any) -> float:
+    """Score a model whose `score` method may measure anything."""
+    if version.model.n_seeds:
+        return type(version.model.final).score(version, X, y, **weight)
     return version.model.outer.score(X, y, **weight)
 
 
@@ -56,14 +64,22 @@ def find_formula(scoring: Any, model: Model, sample: Sample) -> Formula | None:
     return formula
 
 
+def check_labels_seen(model: Model, sample: Sample, truth: np.ndarray) -> None:
+    """Refuse a label to which the model can give no probability."""
+    if model.classes is not None and (unseen := truth >= len(model.classes)).any():
+        raise ValueError(
+            f"y has the label {sample.y[unseen].tolist()[0]!r}, which the model never "
+            "saw, so this score is not defined."
+        )
+
+
 class FormulaScorer:
     """Scores each version by a formula, from one pass of predictions."""
 
     def __init__(self, formula: Formula, versions: Whole, sample: Sample) -> None:
         self.formula, self.versions, self.sample = formula, versions, sample
         self.truth = sample.truth(versions.model)
-        weight = np.ones(len(sample.y)) if sample.weight is None else sample.weight
-        self.weight = weight / weight.sum()
+        self.weight = sample.shares
         self.method = versions.method_for(formula.output)
         self._check_classes()
         self._values: np.ndarray | None = None
@@ -72,11 +88,7 @@ class FormulaScorer:
         classes, formula = self.versions.model.classes, self.formula
         if classes is None or (formula.output == "label" and not formula.binary):
             return
-        if (unseen := self.truth >= len(classes)).any():
-            raise ValueError(
-                f"y has the label {self.sample.y[unseen].tolist()[0]!r}, which the "
-                "model never saw, so this score is not defined."
-            )
+        check_labels_seen(self.versions.model, self.sample, self.truth)
         counts = np.bincount(self.truth, minlength=len(classes))
         if formula.output != "label" and formula.limits == (0, 1) and not counts.all():
             raise ValueError(
@@ -84,10 +96,14 @@ class FormulaScorer:
                 "this score is not defined."
             )
 
-    def reduce(self, predictions: np.ndarray, rows: slice) -> np.ndarray:
+    def predict_again(self) -> None:
+        """Forget the predictions, as the versions have changed."""
+        self._values = None
+
+    def _reduce(self, predictions: np.ndarray, rows: slice) -> np.ndarray:
         """Keep what the formula needs of some rows' predictions."""
         truth = self.truth[rows]
-        size = max(_CELLS_IN_CACHE * len(truth) // predictions.size, 1)
+        size = max(CELLS_IN_CACHE * len(truth) // predictions.size, 1)
         return np.concatenate(
             [
                 self.formula.per_row(predictions[:, part], truth[part])
@@ -99,10 +115,9 @@ class FormulaScorer:
     def evaluate(self, version: int) -> Scored:
         """Return a version's score, and each row's influence on it."""
         if self._values is None:
-            model = self.versions.model
             parts = [
-                self.reduce(self.versions.predict(self.method, X), rows)
-                for rows, X in model.row_blocks(self.sample.X, model.n_seeds or 1)
+                self._reduce(self.versions.predict(self.method, X), rows)
+                for rows, X in self.versions.row_blocks(self.sample.X)
             ]
             self._values = parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
         values = self._values[version]
@@ -121,6 +136,10 @@ class CallableScorer:
     def __init__(self, scoring: Any, versions: Whole, sample: Sample) -> None:
         self.scorer, self.versions, self.sample = get_scorer(scoring), versions, sample
         self._predictions: dict[str, np.ndarray] = {}
+
+    def predict_again(self) -> None:
+        """Forget the predictions, as the versions have changed."""
+        self._predictions.clear()
 
     def predictions(self, method: str) -> np.ndarray:
         """Return every version's predictions on the whole sample."""

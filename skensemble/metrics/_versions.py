@@ -4,6 +4,7 @@ Each kind predicts all its versions in one pass, as an array with one version
 along the first axis.
 """
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -47,6 +48,10 @@ class Whole:
             f"This scoring needs {' or '.join(_METHODS[output])}, which "
             f"{self.model.name} does not have."
         )
+
+    def row_blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
+        """Cut X into the parts that are predicted at once."""
+        return self.model.row_blocks(X, self.model.n_seeds or 1)
 
     def predict(self, method: str, X: Any) -> np.ndarray:
         """Call a method on every version. Labels come as codes."""
@@ -98,6 +103,12 @@ class Blends(Members):
 
     def predict(self, method: str, X: Any) -> np.ndarray:
         """Call a method on every version. Labels come as codes."""
+        blends = self._predict_blends(method, X)
+        if self.model.has("staged_predict", "classes_"):  # boosters average log-odds
+            blends[0] = Whole(self.model).predict(method, X)[0]
+        return blends
+
+    def _predict_blends(self, method: str, X: Any) -> np.ndarray:
         if method != "predict" or self.model.classes is None:
             return self._blend(super().predict(method, X), self.model.n_seeds)
         soft = [m for m in ("predict_proba", "decision_function") if self.offers(m)]

@@ -1,0 +1,261 @@
+"""Plots, in the manner of scikit-learn's displays. They need matplotlib."""
+
+import textwrap
+from typing import Any, Self
+
+import numpy as np
+
+from ._diversity import Diversity, diversity
+from ._interval import CONFIDENCE, percent, t_quantile
+from ._model import Model, check_sample
+from ._ranking import Ranking, rank_candidates
+from ._scorers import choose_scoring, name_scoring
+from ._staged import staged_scores
+
+_MOST_LABELS = 30
+
+
+def _plain(text: str) -> str:
+    """Keep matplotlib from reading a user's text as a formula."""
+    return text.replace("$", r"\$")
+
+
+class _Display:
+    def _start(self, ax: Any, height: float = 4.8) -> Any:
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            ax = plt.subplots(figsize=(7, height), layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+class RankingDisplay(_Display):
+    """Each setting's interval, best first, coloured by whether it is tied.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        From :func:`rank_candidates`.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        What was drawn on.
+    figure_ : matplotlib Figure
+        Its figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.svm import SVC
+    >>> from skensemble.metrics import RankingDisplay
+    >>> search = GridSearchCV(SVC(), {"C": [0.01, 1, 100]})
+    >>> display = RankingDisplay.from_estimator(search.fit(*load_iris(return_X_y=True)))
+    """
+
+    def __init__(self, ranking: Ranking) -> None:
+        self.ranking = ranking
+
+    @classmethod
+    def from_estimator(cls, search: Any, *, ax: Any = None, **options: Any) -> Self:
+        """Rank a fitted search and plot it. `options` go to `rank_candidates`."""
+        return cls(rank_candidates(search, **options)).plot(ax)
+
+    def plot(self, ax: Any = None, *, max_settings: int = _MOST_LABELS) -> Self:
+        """Draw the `max_settings` best settings, on `ax` or a new figure."""
+        ranking = self.ranking
+        shown = ranking.order[:max_settings]
+        ax = self._start(ax, 1.6 + 0.3 * len(shown))
+        styles = {"best": ("C0", "D"), "tied": ("C0", "o"), "worse": ("0.55", "x")}
+        for status, (color, marker) in styles.items():
+            if places := [
+                k for k, i in enumerate(shown) if ranking.status(i) == status
+            ]:
+                own = [ranking.intervals[shown[k]] for k in places]
+                means, margins = [i.mean for i in own], [i.margin for i in own]
+                ax.errorbar(
+                    means, places, xerr=margins, fmt=marker, color=color, label=status
+                )
+        labels = [
+            textwrap.shorten(ranking.label(i), 70, placeholder=" …")
+            + " (failed)" * (ranking.status(i) == "failed")
+            for i in shown
+        ]
+        best, n_settings = ranking.intervals[ranking.best], len(ranking.intervals)
+        ax.axvline(best.mean, color="C0", linewidth=0.8, linestyle=":")
+        ax.set_yticks(range(len(shown)), map(_plain, labels))
+        ax.set(
+            ylim=(len(shown) - 0.5, -0.5),
+            xlabel=f"{_plain(ranking.metric)} ({percent(best.confidence)} CI)",
+            title=f"Tied for the best: {len(ranking.tied)} of {n_settings} settings",
+        )
+        ax.legend()
+        return self
+
+
+class StagedScoreDisplay(_Display):
+    """A booster's training and test score by round, with the seeds' band.
+
+    The line is the ensemble's score. The band is the confidence interval for the
+    mean score of one seed, on these rows; the ensemble often lies above it.
+
+    Parameters
+    ----------
+    scores : dict of ndarray of shape (n_rounds,)
+        The ensemble's scores, by the name of the rows, such as "train" and "test".
+    member_scores : dict of ndarray of shape (n_rounds, n_seeds), default=None
+        Each seed's scores, by the same names.
+    score_name : str, default="score"
+        The label of the vertical axis.
+    confidence : float, default=0.95
+        The level of the band.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        What was drawn on.
+    figure_ : matplotlib Figure
+        Its figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.ensemble import GradientBoostingRegressor
+    >>> from skensemble.metrics import StagedScoreDisplay
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> train, test = (X[::2], y[::2]), (X[1::2], y[1::2])
+    >>> model = GradientBoostingRegressor(n_estimators=30).fit(*train)
+    >>> StagedScoreDisplay.from_estimator(model, *train, *test).scores["test"].shape
+    (30,)
+    """
+
+    def __init__(
+        self,
+        scores: dict[str, np.ndarray],
+        member_scores: dict[str, np.ndarray] | None = None,
+        *,
+        score_name: str = "score",
+        confidence: float = 0.95,
+    ) -> None:
+        CONFIDENCE.check("confidence", confidence)
+        self.scores = scores
+        self.member_scores = member_scores or {}
+        self.score_name = score_name
+        self.confidence = confidence
+
+    @classmethod
+    def from_estimator(
+        cls,
+        model: Any,
+        X: Any,
+        y: Any,
+        X_test: Any = None,
+        y_test: Any = None,
+        *,
+        scoring: Any = None,
+        sample_weight: Any = None,
+        sample_weight_test: Any = None,
+        confidence: float = 0.95,
+        ax: Any = None,
+    ) -> Self:
+        """Score any fitted model with `staged_predict` by round, and plot it.
+
+        `X` and `y` are the training rows; or without `X_test`, any rows.
+        """
+        model = Model(model)
+        scoring = choose_scoring(model, scoring)
+        samples = {"ensemble": check_sample(X, y, sample_weight)}
+        if X_test is not None or y_test is not None:
+            test = check_sample(X_test, y_test, sample_weight_test)
+            samples = {"train": samples["ensemble"], "test": test}
+        has_band = model.n_seeds > 1 and model.has("staged_predict_members")
+        return cls(
+            {k: staged_scores(model, s, scoring)[:, 0] for k, s in samples.items()},
+            {
+                name: staged_scores(model, sample, scoring, members=True)
+                for name, sample in samples.items()
+                if has_band
+            },
+            score_name=name_scoring(scoring),
+            confidence=confidence,
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on `ax`, or a new figure."""
+        ax = self._start(ax)
+        for name, scores in self.scores.items():
+            rounds = np.arange(1, len(scores) + 1)
+            (line,) = ax.plot(rounds, scores, label=_plain(name))
+            if (members := self.member_scores.get(name)) is not None:
+                n_seeds, mean = members.shape[1], members.mean(axis=1)
+                error = members.std(axis=1, ddof=1) / np.sqrt(n_seeds)
+                margin = t_quantile(self.confidence, n_seeds - 1) * error
+                ax.fill_between(
+                    np.arange(1, len(mean) + 1),
+                    mean - margin,
+                    mean + margin,
+                    facecolor=line.get_color(),
+                    alpha=0.25,
+                    label=f"one seed ({percent(self.confidence)} CI over {n_seeds})",
+                )
+        ax.set(xlabel="round", ylabel=_plain(self.score_name))
+        ax.legend()
+        return self
+
+
+class DiversityDisplay(_Display):
+    """The correlations of the members' errors. The lower, the more an ensemble gains.
+
+    Parameters
+    ----------
+    diversity : Diversity
+        From :func:`diversity`.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        What was drawn on.
+    figure_ : matplotlib Figure
+        Its figure.
+    im_ : matplotlib AxesImage
+        The matrix.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from skensemble.metrics import DiversityDisplay
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RandomForestClassifier(5).fit(X[::2], y[::2])
+    >>> display = DiversityDisplay.from_estimator(model, X[1::2], y[1::2])
+    """
+
+    def __init__(self, diversity: Diversity) -> None:
+        self.diversity = diversity
+
+    @classmethod
+    def from_estimator(
+        cls, model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
+    ) -> Self:
+        """Measure a fitted ensemble with `diversity`, and plot it."""
+        return cls(diversity(model, X, y, sample_weight=sample_weight)).plot(ax)
+
+    def plot(self, ax: Any = None, *, colorbar: bool = True) -> Self:
+        """Draw on `ax`, or a new figure."""
+        ax = self._start(ax)
+        matrix, names = self.diversity.error_correlation, self.diversity.names
+        self.im_ = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+        if len(names) <= _MOST_LABELS:
+            labels = list(map(_plain, names))
+            ax.set_xticks(range(len(names)), labels, rotation=45, ha="right")
+            ax.set_yticks(range(len(names)), labels)
+        if len(names) <= 10:
+            for (row, column), value in np.ndenumerate(matrix):
+                color = "white" if abs(value) > 0.6 else "black"
+                ax.text(column, row, f"{value:.2f}", ha="center", va="center", c=color)
+        ax.set_title(f"Error correlation (mean {self.diversity.mean_correlation:.2f})")
+        if colorbar:
+            self.figure_.colorbar(self.im_, ax=ax)
+        return self

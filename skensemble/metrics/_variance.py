@@ -1,0 +1,180 @@
+"""How much a score would vary with other rows and other seeds.
+
+Whatever the score, a version of a model is boiled down to its score and a vector
+of deviations whose squares add up to the variance over rows: one entry for each
+row or group if the score has a formula, and one for each resample if not. Two
+models get the same entries, so a difference of vectors pairs them by row.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._formulas import Scored
+from ._model import Model, Sample
+from ._scorers import CallableScorer, FormulaScorer, make_scorer
+from ._versions import MAX_CONTRASTS, STEP, Blends, Members, Whole
+
+N_RESAMPLES = 20 * MAX_CONTRASTS
+
+
+class Units:
+    """The independent parts of a sample: its groups, or else its rows."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.groups = sample.groups
+        self._weight = sample.shares
+        shares = self._by_unit(self._weight)
+        self.count = len(shares)
+        if shares.max() > 1 - 1e-12:
+            raise ValueError(
+                "An interval needs at least two test rows with weight, in different "
+                "groups if there are groups."
+            )
+        self.effective_count = float(1 / (shares @ shares))
+        # For equal units this is Bessel's correction. A heavy unit needs more, as
+        # it has pulled the score towards itself.
+        correction = 1 / np.sqrt(1 - shares)
+        self._weight *= correction if self.groups is None else correction[self.groups]
+
+    def _by_unit(self, values: np.ndarray) -> np.ndarray:
+        return values if self.groups is None else np.bincount(self.groups, values)
+
+    def deviations(self, influence: np.ndarray) -> np.ndarray:
+        """Turn the rows' influence on a score into the units' deviations."""
+        return self._by_unit(influence * self._weight)
+
+
+class _Resamples:
+    """Bootstrap samples of the units, the same on every pass."""
+
+    def __init__(self, sample: Sample, units: Units, classify: bool) -> None:
+        self._sample, self._units = sample, units
+        # Many scores of classifiers are not defined on one class.
+        self._needs_variety = classify and np.any(sample.y != sample.y[0])
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, Sample]]:
+        random, y = np.random.default_rng(0), self._sample.y
+        n_units, groups, n_drawn = self._units.count, self._units.groups, 0
+        while n_drawn < N_RESAMPLES:
+            counts = np.bincount(random.integers(n_units, size=n_units), None, n_units)
+            rows = np.arange(len(y)).repeat(
+                counts if groups is None else counts[groups]
+            )
+            if not self._needs_variety or np.any(y[rows] != y[rows[0]]):
+                n_drawn += 1
+                yield rows, self._sample.take(rows)
+
+
+def _bootstrap(scorer: CallableScorer, units: Units) -> Callable[[int], Scored]:
+    """Score the versions on resampled rows."""
+    versions = scorer.versions
+    scores = np.array([scorer.score(k) for k in range(versions.n_versions)])
+    deviations = np.zeros((versions.n_versions, N_RESAMPLES))
+    turns = np.ones(deviations.shape, bool)
+    if isinstance(versions, Blends):  # each pair needs only a share of the resamples
+        pair = np.arange(2 * versions.n_contrasts)[:, None] // 2
+        turns[1:] = np.arange(N_RESAMPLES) % versions.n_contrasts == pair
+    classify = versions.model.classes is not None
+    for draw, resample in enumerate(_Resamples(scorer.sample, units, classify)):
+        for k in np.flatnonzero(turns[:, draw]).tolist():
+            deviations[k, draw] = scorer.score(k, *resample) - scores[k]
+    if not np.isfinite(deviations).all():
+        raise ValueError(
+            "scoring returned NaN or infinity on these rows or a resample of them. "
+            "A class may have too few rows for this score."
+        )
+    n_turns = turns.sum(axis=1, keepdims=True)
+    deviations -= turns * deviations.sum(axis=1, keepdims=True) / n_turns
+    deviations *= np.sqrt(units.count / (units.count - 1) / (n_turns - 1))
+    return lambda k: (scores[k], deviations[k])
+
+
+class Replicates(NamedTuple):
+    """One model's versions, scored."""
+
+    versions: Whole
+    evaluate: Callable[[int], Scored]
+    """Gives a version's score and deviations."""
+    cubes: float
+    """Turns the sum of cubed deviations into the score's third cumulant."""
+
+    def minus(self, other: "Replicates") -> "Replicates":
+        """Subtract those of a model with as many seeds, seed by seed."""
+
+        def evaluate(version: int) -> Scored:
+            (a, rows_a), (b, rows_b) = self.evaluate(version), other.evaluate(version)
+            return a - b, rows_a - rows_b
+
+        return self._replace(evaluate=evaluate)
+
+
+def replicate(
+    model: Model, sample: Sample, units: Units, scoring: Any, of: str
+) -> Replicates:
+    """Score the versions of a model that show how its score varies."""
+    kind = Whole if model.n_seeds < 2 else Members if of == "member" else Blends
+    scorer = make_scorer(scoring, kind(model), sample)
+    if not isinstance(scorer, FormulaScorer):
+        return Replicates(scorer.versions, _bootstrap(scorer, units), N_RESAMPLES**0.5)
+
+    def evaluate(version: int) -> Scored:
+        score, influence = scorer.evaluate(version)
+        return score, units.deviations(influence)
+
+    return Replicates(scorer.versions, evaluate, 1.0)
+
+
+class SeedVariance(NamedTuple):
+    """What the seeds add to a score's variance."""
+
+    of_scores: float
+    """A: the variance from the seeds, on these rows."""
+    interaction: float
+    """E: the part of A that the variance over rows already holds."""
+    df: int
+
+
+class Variation(NamedTuple):
+    """A score, and what its variance is made of."""
+
+    score: float
+    deviations: np.ndarray
+    seeds: list[SeedVariance]
+
+    def minus(self, other: "Variation") -> "Variation":
+        """Subtract that of a model with other seeds, on the same rows."""
+        return Variation(
+            self.score - other.score,
+            self.deviations - other.deviations,
+            self.seeds + other.seeds,
+        )
+
+
+def analyze(replicates: Replicates) -> Variation:
+    """Split the variation, holding only one version's deviations at a time."""
+    versions, evaluate, _ = replicates
+    score, deviations = evaluate(0)
+    if isinstance(versions, Blends):
+        totals = np.zeros(2)
+        for k in range(1, versions.n_versions, 2):
+            (up, rows_up), (down, rows_down) = evaluate(k), evaluate(k + 1)
+            rows = rows_up - rows_down
+            totals += (up - down) ** 2, rows @ rows
+        of_scores, interaction = totals / (versions.n_contrasts * (2 * STEP) ** 2)
+        seeds = SeedVariance(of_scores, interaction, versions.n_contrasts)
+        return Variation(score, deviations, [seeds])
+    if (n := versions.n_versions) == 1:
+        return Variation(score, deviations, [])
+    # Sums are taken around the first member, which keeps them precise.
+    offsets, total, squares = np.zeros(n), np.zeros_like(deviations), 0.0
+    for k in range(1, n):
+        own, rows = evaluate(k)
+        rows = rows - deviations
+        offsets[k] = own - score
+        total += rows
+        squares += rows @ rows
+    interaction = max(squares - total @ total / n, 0) / (n * (n - 1))
+    seeds = SeedVariance(float(offsets.var(ddof=1)) / n, interaction, n - 1)
+    return Variation(score + offsets.mean(), deviations + total / n, [seeds])
