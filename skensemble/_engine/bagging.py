@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import bagged_tree, bootstrap
-from .._kernels.bagged_tree import CHUNK, MAX_RANKED, N_PENDING, Limits
+from .._kernels.bagged_search import MAX_RANKED, Buffers
+from .._kernels.bagged_tree import N_PENDING, Limits
 from .._kernels.binning import N_BINS, TILE, Bins
 from .._kernels.histogram import WIDE
 from .._kernels.predict import add_trees
@@ -90,11 +91,11 @@ class Bagger:
         """Return one tree, and its decrease in impurity by bin column."""
         if not hasattr(self._thread, "memory"):
             self._thread.memory = self._allocate()
-        sample, buffers, marks, scratch, room = self._thread.memory
+        sample, buffers, pending, scratch, room = self._thread.memory
         n_rows = bootstrap.fill_sample(
             self.draw(seed), self.starts, self.stops, self.target, sample
         )
-        buffers.pending[0] = (0, 0, n_rows, 0)
+        pending[0] = (0, 0, n_rows, 0)
         buffers.columns[:] = np.arange(len(buffers.columns))
         counters = np.array([1, 1, 0, 1], np.int64)
         gains = np.zeros(len(buffers.columns))
@@ -102,7 +103,7 @@ class Bagger:
             checkpoint()
             bagged_tree.grow(
                 *(self.data, sample, self.sizes, self.limits, np.uint64(seed)),
-                *(buffers, marks, scratch, room, counters, gains),
+                *(buffers, pending, scratch, room, counters, gains),
             )
         room.starts[1] = counters[1:]
         tree = first_trees(room, 1)
@@ -111,22 +112,21 @@ class Bagger:
 
     def _allocate(self) -> tuple:
         n_rows, n_columns = len(self.target), len(self.bins.feature)
-        n_classes = self.limits.n_classes
+        n_classes, n_padded = self.limits.n_classes, n_rows + 2 * LANES
         sample = bagged_tree.Sample(
-            np.empty((2, n_rows + 1), np.uint32),
-            np.empty((2, n_rows + 1), np.float32),
-            np.empty((2, n_rows + 1), np.float64),
+            np.empty((2, n_padded), np.uint32),
+            np.empty((2, n_padded), np.float32),
+            np.empty((2, n_padded), np.float64),
         )
-        buffers = bagged_tree.Buffers(
-            pending=np.empty((64, 4), np.int64),
-            columns=np.empty(n_columns, np.int64),
-            lanes=np.empty(LANES, np.int64),
-            class_starts=np.zeros(n_classes + 2, np.int64),
-            stats=np.empty(n_rows * WIDE, np.int32),
+        buffers = Buffers(
+            columns=np.empty(n_columns, np.uint32),
+            marks=np.zeros(n_columns // 64 + 1, np.uint64),
+            stats=np.empty(n_padded * WIDE, np.int32),
+            planes=np.zeros(n_padded, np.int16),
             cells=aligned_zeros(histogram_size(N_BINS, n_classes), np.int32),
-            gathered=aligned_zeros((CHUNK, LANES), np.uint8),
+            gathered=aligned_zeros((MAX_RANKED, LANES), np.uint8),
             ranks=aligned_zeros((MAX_RANKED, LANES), np.uint8),
-            counting=np.arange(CHUNK, dtype=np.uint32),
+            counting=np.arange(MAX_RANKED, dtype=np.uint32),
             sides=aligned_zeros((2, N_BINS), np.uint8),
         )
         n_leaves = min(n_rows, self.n_draws, 2 ** min(self.limits.max_depth, 31))
@@ -138,8 +138,8 @@ class Bagger:
             n_values=1 + (n_mixed * n_classes if n_classes else n_leaves),
         )
         room.values[0] = 1
-        marks = np.zeros(n_columns // 64 + 1, np.uint64)
-        return sample, buffers, marks, search_scratch(n_classes), room
+        pending = np.empty((64, 4), np.int64)
+        return sample, buffers, pending, search_scratch(n_classes), room
 
     def out_of_bag(
         self, forest: Forest, seeds: np.ndarray, workers: Workers

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels import predict as kernels
 from .._kernels.binning import TILE, Bins
-from .._kernels.predict import BLOCK, MAX_SLOTS
+from .._kernels.predict import BLOCK, MAX_SLOTS, WALKERS
 from .._kernels.tree import Forest
 from .arrays import aligned_zeros, blocks, round_up
 from .binning import Binner
@@ -26,7 +26,7 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
         np.empty(2 * MAX_SLOTS, np.uint8),
         np.empty(MAX_SLOTS, np.uint32),
         allocate(MAX_SLOTS, np.float64),
-        np.empty((BLOCK, 2), np.uint32),
+        allocate((4, WALKERS + 16), np.int32),
         np.empty(BLOCK, np.uint32),
         allocate(64, np.int64),
     )

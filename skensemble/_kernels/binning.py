@@ -16,7 +16,9 @@ from .vector import (
     convert,
     gather,
     iota,
+    lane,
     load,
+    minimum,
     pick,
     reduce_sum,
     splat,
@@ -47,13 +49,35 @@ class Bins(NamedTuple):
 @inline
 def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> int:
     """Move the distinct values to the front, total their weights, and count them."""
-    last, total, previous = np.uint64(0), 0.0, values[0]
-    for i in range(len(values)):
-        value = values[i]
-        is_new = value != previous
-        last += np.uint64(is_new)
-        total = (0.0 if is_new else total) + (weights[i] if len(weights) else 1.0)
-        values[last], totals[last], previous = value, total, value
+    last, total, previous, i = np.uint64(0), 0.0, values[0], 0
+    while i < len(values):
+        stop = min(i + LANES, len(values))
+        if i and stop - i == LANES and not len(weights):
+            run = load(values, i, LANES)
+            same = bitmask(
+                run == where(iota(LANES) > 0, load(values, i - 1, LANES), previous)
+            )
+            if same == 0:
+                store(values, last + np.uint64(1), run)
+                store(totals, last + np.uint64(1), splat(1.0, LANES))
+                last, total, previous, i = (
+                    last + np.uint64(LANES),
+                    1.0,
+                    lane(run, 15),
+                    stop,
+                )
+                continue
+            if same == 2**LANES - 1:
+                total += LANES
+                totals[last], i = total, stop
+                continue
+        for k in range(np.uint64(i), np.uint64(stop)):
+            value = values[k]
+            is_new = value != previous
+            last += np.uint64(is_new)
+            total = total * (not is_new) + (weights[k] if len(weights) else 1.0)
+            values[last], totals[last], previous = value, total, value
+        i = stop
     return int(last) + 1
 
 
@@ -107,12 +131,18 @@ def find_edges(
     per_gap = 1 / _size_of_a_cut(gaps, n, for_gaps)
     per_mass = 1 / _size_of_a_cut(masses, n, len(edges) - for_gaps)
     n_edges, earned = 0, 0.5
-    for i in range(n):
-        earned += min(1.0, min(1.0, masses[i] * per_mass) + gaps[i] * per_gap)
-        if earned >= 1 and n_edges < len(edges):
-            edges[n_edges] = _between(values[i], values[i + 1])
-            n_edges += 1
-            earned -= 1
+    for first in range(0, n, LANES):
+        parts = minimum(load(masses, first, LANES) * per_mass, 1.0)
+        parts = minimum(parts + load(gaps, first, LANES) * per_gap, 1.0)
+        if earned + reduce_sum(parts) < 1:
+            earned += reduce_sum(parts)
+            continue
+        for i in range(first, min(first + LANES, n)):
+            earned += lane(parts, i - first)
+            if earned >= 1 and n_edges < len(edges):
+                edges[n_edges] = _between(values[i], values[i + 1])
+                n_edges += 1
+                earned -= 1
     return n_edges
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from . import predict, split
 from .booster import Growth, Shards, can_split, search_node
 from .hashing import mix, random_bits
-from .histogram import NARROW, accumulate, add_rows
+from .histogram import accumulate, add_rows, write_cells
 from .jit import helper
 from .losses import Rows
 from .vector import (
@@ -21,7 +21,6 @@ from .vector import (
     lowest_bit,
     maximum,
     reduce_max,
-    reinterpret,
     rint,
     splat,
     store,
@@ -56,13 +55,8 @@ def quantize(
             store(hessians, i, h)
         gradient = convert(rint(g * job.gradient_scale), np.int32)
         hessian = convert(maximum(rint(h * job.hessian_scale), 1.0), np.int32)
-        pairs = interleave(gradient, hessian)
-        if settings.width == NARROW:
-            store(stats, 2 * i, pairs)
-        else:
-            count = convert(maximum(rint(weight), 1.0), np.int64)
-            cells = interleave(reinterpret(pairs, np.int64), count)
-            store(stats, 4 * i, reinterpret(cells, np.int32))
+        count = convert(maximum(rint(weight), 1.0), np.int32)
+        write_cells(stats, i, (gradient, hessian, count), settings.width)
         sampled = bitmask(weight > 0)
         if sampled == 2**LANES - 1:
             store(order, n, convert(numbers, np.uint32))

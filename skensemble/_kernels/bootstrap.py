@@ -46,10 +46,10 @@ def fill_sample(
     """
     n = np.uint64(0)
     for row in range(len(starts)):
-        weight = 0.0
-        for copy in range(np.uint64(starts[row]), np.uint64(stops[row])):
+        weight = counts[np.uint64(starts[row])]
+        for copy in range(np.uint64(starts[row] + 1), np.uint64(stops[row])):
             weight += counts[copy]
         sample.rows[0, n], sample.weight[0, n] = row, weight
         sample.target[0, n] = target[row]
-        n += np.uint64(sample.weight[0, n] > 0)
+        n += np.uint64(np.float32(weight) > 0)
     return int(n)

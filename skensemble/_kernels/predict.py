@@ -9,14 +9,38 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import helper, inline, kernel
-from .tree import ALL_OUTPUTS, CHILD, RULE, Forest, column_of, goes_right, side_of
-from .vector import Vector, convert, gather, load, pick, reduce_max, splat, store, where
+from .tree import (
+    ALL_OUTPUTS,
+    CHILD,
+    COLUMN_SHIFT,
+    RULE,
+    Forest,
+    column_of,
+    goes_right,
+    side_of,
+)
+from .vector import (
+    LANES,
+    Vector,
+    bitmask,
+    compress,
+    convert,
+    count_bits,
+    gather,
+    iota,
+    load,
+    pick,
+    reduce_max,
+    splat,
+    store,
+    where,
+)
 
 BLOCK = 4096
 MAX_SLOTS = 256
 """A tree with more leaves than a byte can number is walked."""
 
-_WALKERS = 512
+WALKERS = 512
 
 
 class Scratch(NamedTuple):
@@ -80,30 +104,65 @@ def _fill_slots(
     return n_slots
 
 
+@inline
+def _step(
+    rule: Vector, rows: Vector, level_sets: np.ndarray, bins: np.ndarray
+) -> Vector:
+    """Return 1 where a row goes right. A leaf's rule reads as one on column 0."""
+    column, is_set = rule >> COLUMN_SHIFT, rule < 0
+    has_sets = bitmask(is_set)
+    if has_sets:
+        own = convert(gather(level_sets, where(is_set, ~rule, 0)), np.int32)
+        column = where(is_set, own, column)
+    at = convert(column, np.int64) * bins.shape[1] + convert(rows, np.int64)
+    bin = convert(gather(bins, at), np.int32)
+    side = convert((bin - (rule >> 8 & 1)) & 255 > rule & 255, np.int32)
+    if has_sets:
+        words = gather(level_sets, where(is_set, ~rule + 1 + (bin >> 5), 0))
+        side = where(is_set, convert(words, np.int32) >> (bin & 31) & 1, side)
+    return side
+
+
 @helper
 def _walk(
     nodes: np.ndarray,
     level_sets: np.ndarray,
     bins: np.ndarray,
     start: int,
-    n_walkers: int,
+    n: int,
     walkers: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """Step every walker, a (row, node) pair, down a level until all are at leaves."""
-    while n_walkers:
-        kept = np.uint64(0)
-        for k in range(n_walkers):
-            row, node = walkers[k, 0], walkers[k, 1]
-            rule, child = np.int64(nodes[node, RULE]), nodes[node, CHILD]
-            leaves[row] = node
-            # A leaf's rule reads as one on column 0, so it needs no branch.
-            column = np.uint64(column_of(rule, level_sets))
-            bin = np.int64(bins[column, np.uint64(start + row)])
-            walkers[kept, 0] = row
-            walkers[kept, 1] = child + side_of(rule, level_sets, bin)
-            kept += np.uint64(child >= 0)
-        n_walkers = int(kept)
+    """Step `n` rows down a level at a time, setting aside those that reach a leaf."""
+    rows, places, done_rows, done_places = (
+        walkers[0],
+        walkers[1],
+        walkers[2],
+        walkers[3],
+    )
+    for k in range(0, n, LANES):
+        store(rows, k, iota(LANES) + k)
+        store(places, k, splat(np.int32(0), LANES))
+    words, n_walking, n_done = nodes.view(np.int64), n, 0
+    while n_walking:
+        kept = 0
+        for k in range(0, n_walking, LANES):
+            inside = iota(LANES) < n_walking - k
+            row = where(inside, load(rows, k, LANES), 0)
+            place = where(inside, load(places, k, LANES), 0)
+            pairs = gather(words, place)
+            rule, child = convert(pairs, np.int32), convert(pairs >> 32, np.int32)
+            ahead = child + _step(rule, row + start, level_sets, bins)
+            goes_on, arrives = inside & (child >= 0), inside & (child < 0)
+            store(rows, kept, compress(row, goes_on))
+            store(places, kept, compress(ahead, goes_on))
+            store(done_rows, n_done, compress(row, arrives))
+            store(done_places, n_done, compress(place, arrives))
+            kept += count_bits(bitmask(goes_on))
+            n_done += count_bits(bitmask(arrives))
+        n_walking = kept
+    for k in range(n):
+        leaves[np.uint64(done_rows[k])] = done_places[k]
 
 
 @inline
@@ -127,11 +186,18 @@ def find_leaves(
         for i in range(n):
             leaves[i] = scratch.node_of_slot[scratch.slots[i]]
         return
-    for first in range(0, n, _WALKERS):
-        n_walkers = min(_WALKERS, n - first)
-        for k in range(n_walkers):
-            scratch.walkers[k, 0], scratch.walkers[k, 1] = first + k, 0
-        _walk(nodes, level_sets, bins, start, n_walkers, scratch.walkers, leaves)
+    if n >= 4:
+        for first in range(0, n, WALKERS):
+            count, out = min(WALKERS, n - first), leaves[first:]
+            _walk(nodes, level_sets, bins, start + first, count, scratch.walkers, out)
+        return
+    for i in range(n):
+        node = 0
+        while nodes[node, CHILD] >= 0:
+            rule = np.int64(nodes[node, RULE])
+            bin = np.int64(bins[column_of(rule, level_sets), start + i])
+            node = nodes[node, CHILD] + side_of(rule, level_sets, bin)
+        leaves[i] = node
 
 
 @inline

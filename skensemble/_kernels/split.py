@@ -1,7 +1,7 @@
 """The search for a node's best split, in 16 columns' histograms at once.
 
 For three or more classes the histogram of all rows is followed by one for each
-class. Their cells are (weight, count).
+class. Their cells are narrow, with the count as hessian and the weight as gradient.
 """
 
 from typing import Any, NamedTuple
@@ -31,9 +31,9 @@ MISSING_RIGHT = 256
 
 NOISE_STARTS = 4096
 
-_gradients = shuffler(lambda n: range(0, n, n // LANES))
-_hessians = shuffler(lambda n: range(1, n, n // LANES))
-_counts = shuffler(lambda n: range(n // LANES // 2, n, n // LANES))
+_hessians = shuffler(lambda n: range(0, n, n // LANES))
+_gradients = shuffler(lambda n: range(1, n, n // LANES))
+_counts = shuffler(lambda n: range(n // LANES - 2, n, n // LANES))
 
 
 class Node(NamedTuple):

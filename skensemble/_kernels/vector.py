@@ -428,6 +428,16 @@ def lookup(_: Any, table: Any, indices: Any) -> Any:
 
 
 @intrinsic
+def compress(_: Any, vector: Any, mask: Any) -> Any:
+    """Move the masked lanes to the front, in order. The rest are unspecified."""
+
+    def emit(e: Emitter, value: Any, chosen: Any) -> Any:
+        return e.lanewise("experimental.vector.compress", value, chosen, value)
+
+    return lowered(vector, (vector, mask), emit)
+
+
+@intrinsic
 def bitmask(_: Any, mask: Any) -> Any:
     """Pack a mask into a uint64, lane 0 lowest."""
 
