@@ -15,7 +15,7 @@ from ._engine.boosted_seeds import BoostedSeeds, Validation
 from ._engine.boosting import Recipe
 from ._engine.forest import count_trees, join
 from ._engine.losses import loss_for
-from ._engine.training import Training, feature_shares
+from ._engine.training import Training
 from ._engine.workers import Workers
 from ._inputs.groups import encode_groups
 from ._inputs.mixed import find_column, read_table
@@ -26,10 +26,9 @@ from ._inputs.weights import apply_class_weight, check_weights
 from ._kernels.binning import Bins
 from ._kernels.tree import Forest
 from ._progress import follow, has_callbacks
-from ._staged import ScoringClassifier, Staged, to_probabilities
+from ._staged import ROUNDS_PER_REPORT, ScoringClassifier, Staged, to_probabilities
 from ._trees import MAX_TREES, TREE_RULES, TreeEnsemble
 
-_ROUNDS_PER_REPORT = 10
 _AUTO = one_of("auto")
 
 _documented = shared_docs(
@@ -173,7 +172,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
             signs = self._signs(bins)
             engine = BoostedSeeds(training, bins, validation, clusters, workers)
             recipe = self._recipe(training, len(engine.weight), signs)
-            step = _ROUNDS_PER_REPORT if has_callbacks(self) else recipe.max_rounds
+            step = ROUNDS_PER_REPORT if has_callbacks(self) else recipe.max_rounds
             vars(self).update(seeds_=seeds, learning_rate_=recipe.learning_rate)
             follow(
                 self,
@@ -182,12 +181,12 @@ class _GradientBoosting(Staged, TreeEnsemble):
                 n_steps=None
                 if self.n_estimators is None
                 else -(-self.n_estimators // step),
-                fitted=lambda: self._fitted(engine),
+                fitted=lambda: self._fitted(engine, bins),
                 X=X,
                 y=y,
                 sample_weight=sample_weight,
             )
-        vars(self).update(self._fitted(engine))
+        vars(self).update(self._fitted(engine, bins))
         return self
 
     def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
@@ -254,20 +253,18 @@ class _GradientBoosting(Staged, TreeEnsemble):
             extra=getattr(self, "extra", {}),
         )
 
-    def _fitted(self, engine: BoostedSeeds) -> dict[str, Any]:
+    def _fitted(self, engine: BoostedSeeds, bins: Bins) -> dict[str, Any]:
         members = engine.members()
         n_iter = np.array([len(member.losses) for member in members])
         losses = np.full((2, len(members), n_iter.max()), np.nan)
         for k, member in enumerate(members):
             losses[:, k, : n_iter[k]] = member.losses.T
-        gains = np.sum([engine.column_gains(member) for member in members], axis=0)
-        shares = feature_shares(gains, Bins(*self._bins), self.n_features_in_)
-        return {
-            "_forest": tuple(join([member.forest for member in members])),
+        forest = join([member.forest for member in members])
+        gains = np.concatenate([member.gains for member in members])
+        return self._finished(forest, bins, gains) | {
             "n_iter_": n_iter,
             "train_loss_": losses[0],
             "validation_loss_": losses[1],
-            "feature_importances_": shares,
         }
 
     @property

@@ -15,6 +15,8 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from ._docs import shared_docs
 
+ROUNDS_PER_REPORT = 10
+
 _documented = shared_docs()
 
 

@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from ._base import Ensemble
 from ._engine.arrays import read_only
 from ._engine.binning import find_bins, shape_of
-from ._engine.forest import is_sound
+from ._engine.forest import find_splits, is_sound, without_unused_bins
 from ._engine.prediction import Predictor
-from ._engine.training import Training, count_candidates
+from ._engine.training import Training, count_candidates, feature_shares
 from ._engine.workers import Workers
 from ._inputs.mixed import learn_table, read_table
 from ._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
@@ -101,6 +101,22 @@ class TreeEnsemble(Ensemble):
         else:
             wanted = int((max_features or 1.0) * n)
         return count_candidates(max(wanted, 1), n, Bins(*self._bins))
+
+    def _finished(
+        self, forest: Forest, bins: Bins, gains: np.ndarray
+    ) -> dict[str, Any]:
+        """Return the attributes of a forest that will not grow. Gains are by node."""
+        splits, columns, _ = find_splits(forest)
+        by_column = np.bincount(
+            columns, np.maximum(gains[splits], 0), len(bins.feature)
+        )
+        shares = feature_shares(by_column, bins, self.n_features_in_)
+        forest, bins = without_unused_bins(forest, bins)
+        return {
+            "_forest": tuple(forest),
+            "_bins": tuple(bins),
+            "feature_importances_": shares,
+        }
 
     def _predictor(self, X: Any) -> Predictor:
         self._check_fitted()

@@ -1,6 +1,5 @@
 """Several seeds of gradient boosting on one binned table."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from .._kernels.binning import TILE, Bins
 from .._kernels.hashing import hash_column
-from .._kernels.tree import COLUMN_SHIFT, RULE
 from .arrays import aligned_zeros, read_only, round_up
 from .binning import bin_for_training
 from .boosting import Booster, Member, Recipe
@@ -101,32 +99,26 @@ class BoostedSeeds:
         self.finished: dict[int, Member] = {}
         team_size = max(self.workers.n_threads // len(seeds), 1)
 
-        def advance(task: tuple[int, int]) -> None:
-            thread, k = task
-            if thread:
-                booster, over = teams[k]
-                booster.assist(thread, lambda: not over.is_set())
-                return
-            # A seed takes memory only from its first round to its last.
+        def start(k: int) -> None:
             if k not in self.running:
                 self.running[k] = self._start(recipe, seeds[k], team_size)
-            try:
-                self.running[k].lead(step)
-            finally:
-                if k in teams:
-                    teams[k][1].set()
+
+        def collect(k: int) -> None:
             if self.running[k].is_finished:
                 self.finished[k] = self.running.pop(k).member()
 
-        if team_size > 1:
-            started = self.workers.map(
-                lambda s: self._start(recipe, s, team_size), seeds
-            )
-            self.running.update(enumerate(started))
+        def advance_alone(k: int) -> None:
+            start(k)  # a seed holds memory only from its first round to its last
+            self.running[k].lead(step)
+            collect(k)
+
         while waiting := [k for k in range(len(seeds)) if k not in self.finished]:
-            teams = {k: (b, threading.Event()) for k, b in self.running.items()}
-            tasks = [(thread, k) for thread in range(team_size) for k in waiting]
-            self.workers.map(advance, tasks)
+            if team_size == 1:
+                self.workers.map(advance_alone, waiting)
+            else:
+                self.workers.map(start, waiting)
+                self.workers.run_teams([self.running[k] for k in waiting], step)
+                self.workers.map(collect, waiting)
             yield
 
     def members(self) -> list[Member]:
@@ -139,13 +131,3 @@ class BoostedSeeds:
         values = forest.values * self.scale
         values[: forest.starts[1, 2]] += self.offset
         return Member(forest._replace(values=values), gains, losses * self.scale**2)
-
-    def column_gains(self, member: Member) -> np.ndarray:
-        """Total a member's gains by bin column."""
-        forest = member.forest
-        rules = forest.nodes[:, RULE]
-        columns = rules >> COLUMN_SHIFT  # a leaf reads as column 0, and gains nothing
-        if len(forest.level_sets):
-            set_starts = np.repeat(forest.starts[:-1, 1], np.diff(forest.starts[:, 0]))
-            columns[rules < 0] = forest.level_sets[(set_starts + ~rules)[rules < 0]]
-        return np.bincount(columns, np.maximum(member.gains, 0), len(self.data.n_bins))

@@ -12,7 +12,7 @@ from .._kernels.team import FLAG_SPACING
 from .._kernels.tree import MAX_SET_WORDS, Forest
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, round_up
-from .binning import Binned
+from .binning import Binned, group_columns
 from .forest import empty_forest, first_trees, join, search_scratch
 from .losses import Loss
 from .prediction import prediction_scratch
@@ -51,19 +51,6 @@ class Member(NamedTuple):
     gains: np.ndarray
     losses: np.ndarray
     """The mean training and validation loss after each round."""
-
-
-def _group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
-    """Cut the columns into groups of one kind. Also return a histogram's size."""
-    n_numeric = int(np.sum(~data.categorical))
-    columns = np.arange(len(data.n_bins))
-    groups, size = [], 0
-    for categorical, kind in enumerate(np.split(columns, [n_numeric])):
-        for part in blocks(len(kind), LANES):
-            n_bins = data.n_bins[kind[part]].max()
-            groups.append((kind[part][0], len(kind[part]), n_bins, size, categorical))
-            size += n_bins * LANES * width
-    return np.array(groups, state.GROUP), size
 
 
 class Booster:
@@ -107,7 +94,7 @@ class Booster:
         if recipe.noise:
             noise = np.random.default_rng([seed, 1]).gumbel(size=len(self.noise))
             self.noise[:] = np.maximum(noise + 2, 0)
-        self.scratch = self._scratch()
+        self.scratch = [self._scratch() for _ in range(self.n_threads)]
         self.batches: list[Member] = []
 
     def _settings(self, weight: np.ndarray, seed: int) -> np.ndarray:
@@ -134,6 +121,7 @@ class Booster:
             "subsample": recipe.subsample,
             "noise": recipe.noise,
             "n_cuts": 256,
+            "ramp": 0,
             "smoothing": 10,
             "level_penalty": 0,
             "tolerance": 1e-5,
@@ -156,7 +144,7 @@ class Booster:
 
     def _growth(self, n_rows: int, settings: Any) -> state.Growth:
         width = int(settings["width"])
-        groups, size = _group_columns(self.data, width)
+        groups, size = group_columns(self.data, width)
         # Depth first, the smaller child comes first, so few leaves are ever open.
         n_open = self.max_leaves if settings["best_first"] else min(self.max_leaves, 32)
         return state.Growth(
@@ -207,20 +195,19 @@ class Booster:
             checkpoint()
             self.state.job["kind"], progress["n_trees"] = state.START, 0
             room = output._replace(losses=output.losses[: last - first])
-            kernels.boost(self.state, self.data, self.scratch, room, self.flags, 0)
+            self._call(room, 0)
             forest = first_trees(output.forest, progress["n_trees"])
             losses = output.losses[: progress["round"] - first].copy()
             gains = output.gains[: len(forest.nodes)].copy()
             self.batches.append(Member(forest, gains, losses))
 
-    def assist(self, thread: int, is_needed: Any) -> None:
-        """Take a share of the leader's work for as long as `is_needed()`."""
-        scratch = self._scratch()
-        while thread < self.n_threads and is_needed():
-            checkpoint()
-            kernels.boost(
-                self.state, self.data, scratch, self.output, self.flags, thread
-            )
+    def assist(self, thread: int) -> None:
+        """Share the leader's work, until none has come for a while."""
+        self._call(self.output, thread)
+
+    def _call(self, output: state.Output, thread: int) -> None:
+        scratch = self.scratch[thread]
+        kernels.boost(self.state, self.data, scratch, output, self.flags, thread)
 
     def member(self) -> Member:
         """Return the rounds so far, less those that validation rejects."""

@@ -47,6 +47,49 @@ def join(forests: Sequence[Forest]) -> Forest:
     return Forest(*map(read_only, [*arrays, starts]))
 
 
+def find_splits(forest: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the nodes that split, their columns, and their level sets' starts or -1."""
+    splits = np.flatnonzero(forest.nodes[:, CHILD] >= 0)
+    rules = forest.nodes[splits, RULE]
+    columns, set_starts = rules >> COLUMN_SHIFT, np.full(len(splits), -1)
+    if (is_set := rules < 0).any():
+        trees = np.searchsorted(forest.starts[:, 0], splits[is_set], side="right") - 1
+        set_starts[is_set] = forest.starts[trees, 1] + ~rules[is_set]
+        columns[is_set] = forest.level_sets[set_starts[is_set]]
+    return splits, columns, set_starts
+
+
+def without_unused_bins(forest: Forest, bins: Bins) -> tuple[Forest, Bins]:
+    """Drop the columns and edges that no node tests, so that prediction bins less."""
+    splits, columns, set_starts = find_splits(forest)
+    is_set = set_starts >= 0
+    rules, numeric = forest.nodes[splits[~is_set], RULE], columns[~is_set]
+    missing_right = rules >> 8 & 1
+    thresholds, firsts = (rules & 255) + missing_right, bins.edge_starts[numeric]
+    has_edge = (thresholds > 0) & (firsts + thresholds <= bins.edge_starts[numeric + 1])
+
+    kept_columns = np.bincount(columns, minlength=len(bins.feature)) > 0
+    kept_columns[0] = True  # there must be one
+    kept_edges = np.repeat(bins.categorical & kept_columns, np.diff(bins.edge_starts))
+    kept_edges[(firsts + thresholds - 1)[has_edge]] = True
+    n_before = np.append(0, np.cumsum(kept_edges))
+    renumbered = np.cumsum(kept_columns) - 1
+
+    ranks = n_before[firsts + thresholds * has_edge] - n_before[firsts]
+    cuts = np.where(has_edge, ranks, thresholds) - missing_right
+    nodes, level_sets = forest.nodes.copy(), forest.level_sets.copy()
+    nodes[splits[~is_set], RULE] = (
+        renumbered[numeric] << COLUMN_SHIFT | missing_right << 8 | cuts
+    )
+    level_sets[set_starts[is_set]] = renumbered[columns[is_set]]
+    edge_starts = n_before[bins.edge_starts[np.append(kept_columns, True)]]
+    kept = (bins.feature[kept_columns], bins.categorical[kept_columns])
+    return (
+        forest._replace(nodes=read_only(nodes), level_sets=read_only(level_sets)),
+        Bins(*map(read_only, (*kept, edge_starts, bins.edges[kept_edges]))),
+    )
+
+
 def histogram_size(n_bins: int, n_classes: int) -> int:
     """Return how many int32 hold one group's histograms."""
     return n_bins * LANES * max(WIDE, NARROW * (n_classes + 1))

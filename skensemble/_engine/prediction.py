@@ -9,8 +9,9 @@ from .._kernels import predict as kernels
 from .._kernels.binning import TILE, Bins
 from .._kernels.predict import BLOCK, MAX_SLOTS, WALKERS
 from .._kernels.tree import Forest
+from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, round_up
-from .binning import Binner
+from .binning import Binner, count_bins
 from .forest import count_trees
 from .workers import count_threads, run_blocks
 
@@ -30,6 +31,16 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
         np.empty(BLOCK, np.uint32),
         allocate(64, np.int64),
     )
+
+
+def tabulate_stumps(
+    forest: Forest, bins: Bins, n_outputs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Collapse stumps to one table for each column. Also return where each starts."""
+    starts = np.append(0, np.cumsum(count_bins(bins)))
+    tables = aligned_zeros((int(starts[-1]), round_up(n_outputs, 8)), np.float64)
+    kernels.tabulate_stumps(forest, n_outputs, starts, tables)
+    return tables, starts
 
 
 class Predictor:
@@ -55,14 +66,23 @@ class Predictor:
         """Sum the trees between each two bounds: (members, outputs, rows)."""
         out = np.empty((len(bounds) - 1, self.n_outputs, self.n_rows))
 
+        are_stumps = self.n_rows >= LANES and np.all(
+            np.diff(self.forest.starts[:, 0]) == 3
+        )
+        tabulated = None
+        if are_stumps and len(out) == 1:
+            tabulated = tabulate_stumps(self.forest, self.binner.bins, self.n_outputs)
+
         def predict(part: slice) -> None:
             n = part.stop - part.start
             binned, scratch = self.binner.block(part), prediction_scratch(n)
+            allocate = aligned_zeros if n >= TILE else np.zeros
             for member in range(len(out)):
-                scores = (aligned_zeros if n >= TILE else np.zeros)(
-                    (self.n_outputs, n), np.float64
-                )
-                self._add(bounds[member], bounds[member + 1], binned, scratch, scores)
+                scores = allocate((self.n_outputs, n), np.float64)
+                if tabulated:
+                    kernels.sum_tables(*tabulated, binned, scores)
+                else:
+                    self._add(*bounds[member : member + 2], binned, scratch, scores)
                 out[member, :, part] = scores
 
         self._in_blocks(predict)

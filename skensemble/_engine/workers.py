@@ -1,9 +1,9 @@
 """The thread pool that runs kernels, which release the GIL."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 import joblib
 import numba
@@ -15,6 +15,18 @@ Result = TypeVar("Result")
 # `stops` holds the stop flag of each pool that this thread works for, and
 # `share` the threads that a fit nested in its task may use.
 _task = threading.local()
+
+
+class Team(Protocol):
+    """One booster and its threads, which hand over work inside a kernel."""
+
+    n_threads: int
+
+    def lead(self, n_rounds: int) -> None:
+        """Add up to `n_rounds` rounds."""
+
+    def assist(self, thread: int) -> None:
+        """Share the leader's work, until none has come for a while."""
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -94,6 +106,25 @@ class Workers:
         if errors:
             raise next((e for e in errors if not isinstance(e, Exception)), errors[0])
         return [results[turn] for turn in range(len(tasks))]
+
+    def run_teams(self, teams: Sequence[Team], n_rounds: int) -> None:
+        """Have each team's leader add up to `n_rounds` rounds, with its assistants."""
+        over = [threading.Event() for _ in teams]
+
+        def work(task: tuple[int, int]) -> None:
+            thread, k = task
+            if thread == 0:
+                try:
+                    teams[k].lead(n_rounds)
+                finally:
+                    over[k].set()
+            while not over[k].is_set():
+                checkpoint()
+                teams[k].assist(thread)
+
+        # Leaders come first, so no assistant waits for one that has no thread.
+        tasks = [(t, k) for k, team in enumerate(teams) for t in range(team.n_threads)]
+        self.map(work, sorted(tasks))
 
 
 def run_blocks(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import inline
+from .jit import inline, record
 from .losses import Rows
 from .split import Node
 from .tree import Forest
@@ -19,35 +19,27 @@ SUM_BLOCK = 256
 START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8)
 
 
-def _record(integers: str, floats: str = "") -> np.dtype:
-    fields = [(name, np.int64) for name in integers.split()]
-    return np.dtype(
-        fields + [(name, np.float64) for name in floats.split()], align=True
-    )
-
-
-SETTINGS = _record(
+SETTINGS = record(
     "loss width counts_hessian max_depth max_leaves best_first min_rows n_candidates"
     " constrained seed patience n_cuts",
-    "learning_rate l2 min_hessian subsample smoothing noise level_penalty tolerance patience_share",
+    "learning_rate l2 min_hessian subsample smoothing noise level_penalty tolerance patience_share ramp",
 )
-GROUP = _record("first_column n_lanes n_bins offset categorical")
-BRANCH = _record(
+BRANCH = record(
     "gradient hessian rows depth slot key group lane cut",
     "gain lower upper",
 )
 """A node of the growing tree, with its histogram's slot and its best cut."""
-JOB = _record(
+JOB = record(
     "kind shared output key parent built other n_private",
     "gradient_scale hessian_scale variance",
 )
 """What the threads do next. `built` gets a histogram from its rows, and its sibling
 `other` by subtraction."""
-PROGRESS = _record(
+PROGRESS = record(
     "round best_round finished n_trees n_nodes n_set_words n_open n_free",
     "best_loss",
 )
-CANDIDATE = _record("lanes lane cut", "gain")
+CANDIDATE = record("lanes lane cut", "gain")
 """The lanes of a group that a node may split on, and the best of them."""
 
 

@@ -35,7 +35,6 @@ from .jit import inline, kernel
 from .tree import CHILD, RULE, numeric_rule, write_level_set, write_sides
 
 _WORTH_SHARING = 2**14  # updates of a cell
-_PATIENCE_OF_ASSISTANTS = 1000  # yields: about a millisecond
 
 
 @inline
@@ -249,7 +248,10 @@ def _finish_tree(b: Booster, output: Output) -> None:
         value /= max(curvature, settings.min_hessian, 1e-30)
         branch = b.growth.branches[index]
         value = min(max(value, branch.lower * to_value), branch.upper * to_value)
-        value *= settings.learning_rate
+        value *= min(
+            settings.learning_rate * (1 + settings.ramp * progress.round),
+            max(settings.learning_rate, 0.3),
+        )
         b.growth.values[index] = forest.values[starts[2] + n_values] = value
         nodes[index, RULE], nodes[index, CHILD] = job.output, ~n_values
         weights[index], output.gains[starts[0] + index] = weight / FINE_SCALE, 0
@@ -384,19 +386,11 @@ def boost(
 
     As another thread, assist until no task has come for a while.
     """
-    n_shards = len(b.shards.ranges)
-    while True:
-        if thread:
-            if not team.wait_for(flags, thread, team.OPEN, _PATIENCE_OF_ASSISTANTS):
-                return
-        elif not _plan(b, data, scratch[0], output):
-            return
-        shared = thread > 0 or b.job[0].shared > 0
-        for shard in range(1, n_shards if shared and not thread else 0):
-            team.mark(flags, shard, team.OPEN)
-        for shard in range(thread, thread + 1 if thread else n_shards):
-            if not (shard and shared) or team.claim(flags, shard):
-                _work(b, data, scratch, output, shard)
-                team.mark(flags, shard, team.DONE)
-        for shard in range(1, 0 if thread else n_shards):
-            team.wait_for(flags, shard, team.DONE, 2**62)
+    while (
+        team.await_job(flags, thread) if thread else _plan(b, data, scratch[0], output)
+    ):
+        shared = b.job[0].shared > 0
+        shard = team.first_task(flags, thread, shared)
+        while shard >= 0:
+            _work(b, data, scratch, output, shard)
+            shard = team.next_task(flags, thread, shared, shard)

@@ -9,7 +9,7 @@ int64: only the gradient can be negative, and it is a high half, so nothing carr
 
 import numpy as np
 
-from .jit import helper, inline
+from .jit import helper, inline, record
 from .vector import (
     LANES,
     Vector,
@@ -26,6 +26,9 @@ from .vector import (
 NARROW, WIDE = 2, 4
 FULL_SCALE = 2.0**30
 """What a channel's absolute values add up to. The rest is room for rounding."""
+
+GROUP = record("first_column n_lanes n_bins offset categorical")
+"""Adjacent columns that share a histogram, and where it starts."""
 
 _AHEAD = 24
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import caching, serialize
 
 # No fastmath: NaN tests must work, and sums must keep their order. Without the
@@ -33,6 +34,14 @@ def helper(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a small helper that is always inlined into its caller."""
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS)
+
+
+def record(integers: str, floats: str = "") -> np.dtype:
+    """Make a dtype of int64 and float64 fields: state that a kernel may change."""
+    fields: list[Any] = [(name, np.int64) for name in integers.split()]
+    return np.dtype(
+        fields + [(name, np.float64) for name in floats.split()], align=True
+    )
 
 
 @functools.cache

@@ -28,6 +28,7 @@ from .vector import (
     count_bits,
     gather,
     iota,
+    lane,
     load,
     pick,
     reduce_max,
@@ -257,6 +258,48 @@ def add_trees(
                 else:
                     for k in range(np.uint64(len(scores))):
                         scores[k, row] += values[at + k]
+
+
+@kernel
+def tabulate_stumps(
+    forest: Forest, n_outputs: int, starts: np.ndarray, tables: np.ndarray
+) -> None:
+    """Add stumps to `tables`, (bins, outputs), where column j's begin at `starts[j]`."""
+    for tree in range(len(forest.starts) - 1):
+        nodes = forest.nodes[forest.starts[tree, 0] :]
+        level_sets = forest.level_sets[forest.starts[tree, 1] :]
+        values = forest.values[forest.starts[tree, 2] : forest.starts[tree + 1, 2]]
+        rule = np.int64(nodes[0, RULE])
+        column = column_of(rule, level_sets)
+        for bin in range(starts[column + 1] - starts[column]):
+            leaf = nodes[1 + side_of(rule, level_sets, bin)]
+            row, at = tables[starts[column] + bin], ~leaf[CHILD]
+            if leaf[RULE] != ALL_OUTPUTS:
+                row[leaf[RULE]] += values[at]
+            else:
+                for k in range(n_outputs):
+                    row[k] += values[at + k]
+
+
+@kernel
+def sum_tables(
+    tables: np.ndarray, starts: np.ndarray, bins: np.ndarray, scores: np.ndarray
+) -> None:
+    """Set scores to the sum of one row of `tables` a column, outputs as lanes."""
+    width, last = tables.shape[1], scores.shape[1] - 1
+    for first in range(0, len(scores), 8):
+        for row in range(0, last + 1, 2):
+            other = min(row + 1, last)  # two rows, so that two chains of sums overlap
+            a = b = splat(0.0, 8)
+            for column in range(len(bins)):
+                at = starts[column] * width + first
+                a += load(tables, at + width * bins[column, np.uint64(row)], 8)
+                b += load(tables, at + width * bins[column, np.uint64(other)], 8)
+            for k in range(min(8, len(scores) - first)):
+                scores[first + k, other], scores[first + k, row] = (
+                    lane(b, k),
+                    lane(a, k),
+                )
 
 
 @kernel
