@@ -47,6 +47,7 @@ _ESTIMATOR_MODULES = {
     "NearbyClassifier": "_nearby",
     "NearbyRegressor": "_nearby",
     "ProbabilityBlend": "_blend",
+    "RidgeRegressor": "_ridge",
     "TableEncoder": "_encoder",
 }
 

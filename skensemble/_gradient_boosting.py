@@ -80,7 +80,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         "learning_rate": real(0, 2, "()") | _AUTO,
         "max_leaf_nodes": integer(2) | NONE | _AUTO,
         "max_features": TREE_RULES["max_features"] | _AUTO,
-        "l2_regularization": real(0, 1e30),
+        "l2_regularization": real(0, 1e30, "[]"),
         "subsample": FRACTION,
         "split_noise": real(0, 1e6) | _AUTO,
         "monotonic_cst": NONE

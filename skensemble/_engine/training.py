@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.binning import Bins
-from .rows import DistinctRows
+from .rows import COPIES_PER_DRAW, DistinctRows
 
 _MAX_TOTAL = 2.0**29  # counts are summed in int32
 
@@ -28,11 +28,15 @@ def weight_in_rows(rows: DistinctRows) -> np.ndarray:
     Leaf sizes and penalties are in this unit, so the weights' scale is of no
     account, and one heavy row does not make the others count as nothing.
     """
-    total, middle = rows.weight.sum(), (len(rows.weight) - 1) // 2
-    unit = min(np.partition(rows.weight, middle)[middle], total / rows.n_draws)
-    if len(rows.order) == total:  # no weights: keep counts whole
-        unit = np.floor(unit)
-    return rows.weight / max(unit, total / _MAX_TOTAL)
+    weight, total, n = rows.weight, rows.weight.sum(), len(rows.weight)
+    unit = weight.min()
+    if rows.n_draws > n:  # mostly duplicates
+        unit = total / len(rows.order)
+    elif total > COPIES_PER_DRAW * n * unit or np.any(
+        weight / unit != np.rint(weight / unit)
+    ):  # not counts
+        unit = np.partition(weight, (n - 1) // 2)[(n - 1) // 2]
+    return weight / max(unit, total / _MAX_TOTAL)
 
 
 def target_scale(target: np.ndarray) -> float:

@@ -169,6 +169,11 @@ def _next_leaf(b: Booster) -> int:
 
 
 @inline
+def _mark_leaf(node: np.ndarray) -> None:
+    node[RULE], node[CHILD] = 0, -1
+
+
+@inline
 def _value(branch: Any, l2: float) -> float:
     return min(max(branch.gradient / (branch.hessian + l2), branch.lower), branch.upper)
 
@@ -211,7 +216,7 @@ def _split(
         child = growth.branches[first + side]
         child.depth, child.key = parent.depth + 1, random_bits(parent.key, side)
         child.lower, child.upper = parent.lower, parent.upper
-        forest.nodes[starts[0] + first + side, CHILD] = -1
+        _mark_leaf(forest.nodes[starts[0] + first + side])
     low, high = _value(left, node.l2), _value(right, node.l2)
     gain = left.gradient * low + right.gradient * high
     gain -= parent.gradient * _value(parent, node.l2)
@@ -273,7 +278,7 @@ def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool
         if done == EVALUATE and not _record_round(b, output):
             return False
         _start_tree(b)
-        output.forest.nodes[output.forest.starts[progress.n_trees, 0], CHILD] = -1
+        _mark_leaf(output.forest.nodes[output.forest.starts[progress.n_trees, 0]])
         job.kind = QUANTIZE
     elif done in (QUANTIZE, PARTITION):
         job.kind = FILL
