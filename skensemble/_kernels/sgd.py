@@ -1,0 +1,308 @@
+"""Logistic SGD for a block of members, which advance in lockstep as SIMD lanes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import sgd_rules as rules
+from .jit import helper, inline, kernel
+from .sgd_layouts import AHEAD, DenseRows, SparseRows, Step, by_layout, dots, span, update
+from .vector import (
+    LANES,
+    Vector,
+    bitmask,
+    convert,
+    fma,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
+from .vector_math import exp, log
+
+SCALE, DECAY, STEP, LOSS, DUE, N_VECTORS = range(6)
+"""The float32 vectors that a group keeps during a chunk."""
+
+_NEGLIGIBLE = -40.0  # a smaller exponent would lead to slow subnormal numbers
+
+
+class Order(NamedTuple):
+    """How an epoch draws from a table whose rows are sorted by class."""
+
+    n_draws: int
+    low_bits: int
+    n_high: int
+    class_starts: np.ndarray
+    first_rows: np.ndarray
+    """The first row of each draw's cell of weight. Empty if weights are equal."""
+    row_ends: np.ndarray
+    """Cumulative weights, in fixed-point draws."""
+
+
+class Block(NamedTuple):
+    """The state of groups of members. Arrays are (group, ..., lane)."""
+
+    members: np.ndarray
+    weights: np.ndarray
+    received: np.ndarray
+    """The L1 penalty that each weight has had. Empty without L1."""
+    bias: np.ndarray
+    loss: np.ndarray
+    """Summed over this epoch so far."""
+    n_lanes: int
+    batch_size: int
+    fit_intercept: bool
+
+
+class Scratch(NamedTuple):
+    """Buffers for one chunk."""
+
+    keys: np.ndarray
+    rows: np.ndarray
+    vectors: np.ndarray
+    outputs: np.ndarray
+
+
+@inline
+def _permute(positions: Vector, keys: Vector, order: Order) -> Vector:
+    cells = rules.shuffle(positions, keys, order.low_bits, order.n_high)
+    while bitmask(cells >= order.n_draws):
+        again = rules.shuffle(cells, keys, order.low_bits, order.n_high)
+        cells = where(cells >= order.n_draws, again, cells)
+    return cells
+
+
+@helper
+def _draw_own(
+    order: Order, keys: np.ndarray, rows: np.ndarray, position: int, n: int, lanes: int
+) -> None:
+    """Fill `rows`, which is (step, lane), with each member's next `n` rows."""
+    for i in range(n):
+        at = splat(np.uint32(min(position + i, order.n_draws - 1)), LANES)
+        store(rows, i * LANES, _permute(at, load(keys, 0, LANES), order))
+    if len(order.first_rows):
+        for i in range(n):
+            for m in range(LANES):
+                cell, key = np.int64(rows[i, m]), np.int64(keys[m])
+                rows[i, m] = (
+                    rules.weighted_row(cell, key, order.first_rows, order.row_ends)
+                    if m < lanes
+                    else 0
+                )
+
+
+@helper
+def _shrink_all(weights: np.ndarray, received: np.ndarray, due: np.ndarray) -> None:
+    """Apply the L1 penalty to all weights of a group."""
+    n_outer, n_lanes, n_inner = weights.shape
+    for outer in range(n_outer):
+        for m in range(n_lanes if n_inner > 1 else 1):
+            penalty = splat(due[m], LANES) if n_inner > 1 else load(due, 0, LANES)
+            start = (outer * n_lanes + m) * n_inner
+            for at in range(start, start + n_inner, LANES):
+                weight, had = load(weights, at, LANES), load(received, at, LANES)
+                weight, had = rules.shrink(weight, had, penalty)
+                store(weights, at, weight)
+                store(received, at, had)
+
+
+def _shrink_dense(table: DenseRows, chunk: Any) -> None:
+    weights, received, due, _, _ = chunk
+    _shrink_all(weights, received, due)
+
+
+def _shrink_sparse(table: SparseRows, chunk: Any) -> None:
+    weights, received, due, rows, n_outputs = chunk
+    pitch = 1 if n_outputs == 1 else (n_outputs + 3) & -4
+    for m in range(weights.shape[1]):
+        weight, had = weights[0, m], received[0, m]
+        for row in rows[:, m]:
+            start, end = span(table, row)
+            for column in table.columns[start:end]:
+                for at in range(column * pitch, column * pitch + n_outputs):
+                    weight[at], had[at] = rules.shrink(weight[at], had[at], due[m])
+
+
+_shrink_before_reading = by_layout({DenseRows: _shrink_dense, SparseRows: _shrink_sparse})
+
+
+@helper
+def _fold_scale(weights: np.ndarray, m: int, factor: float) -> None:
+    for outer in range(weights.shape[0]):
+        for inner in range(weights.shape[2]):
+            weights[outer, m, inner] *= factor
+
+
+@inline
+def _prepare_chunk(
+    table: Any, order: Order, block: Block, scratch: Scratch, position: int, length: int
+) -> None:
+    """Draw a chunk's rows, set its rates, and apply the L1 penalty that is due."""
+    has_l1 = block.received.size > 0
+    for group in range(len(block.members)):
+        keys, rows = scratch.keys[group], scratch.rows[group]
+        vectors, weights = scratch.vectors[group], block.weights[group]
+        for m in range(block.n_lanes):
+            member = block.members[group, m]
+            factor = rules.take_scale(member)
+            if factor != 1:
+                _fold_scale(weights, m, factor)
+                if has_l1:
+                    _fold_scale(block.received[group], m, factor)
+            keys[m] = rules.epoch_key(member)
+            vectors[SCALE, m], vectors[DUE, m] = member["scale"], member["l1_due"]
+            vectors[STEP, m], vectors[DECAY, m] = rules.plan_chunk(
+                member, position, length, order.n_draws, block.batch_size
+            )
+            vectors[LOSS, m] = 0
+        _draw_own(order, keys, rows, position, length + AHEAD, block.n_lanes)
+        if has_l1:
+            n_outputs = block.bias.shape[1]
+            _shrink_before_reading(
+                table,
+                (weights, block.received[group], vectors[DUE], rows[:length], n_outputs),
+            )
+
+
+@inline
+def _binary_step(
+    step: Step, order: Order, bias: np.ndarray, at: int, scale: Vector, gain: Vector
+) -> Vector:
+    """Turn dot products into step sizes, and return the losses."""
+    margin = fma(load(step.outputs, step.output, LANES), scale, load(bias, at, LANES))
+    positive = load(step.rows, step.row, LANES) >= order.class_starts[1]
+    odds = exp(maximum(_NEGLIGIBLE, -abs(margin)))  # of the less likely class
+    against = where(positive, -margin, margin)
+    error = where(against > 0, 1.0, odds) * where(positive, gain, -gain)
+    store(step.outputs, step.output, error / (1.0 + odds))
+    return log(1.0 + odds) + maximum(0.0, against)
+
+
+@inline
+def _softmax_step(
+    step: Step, order: Order, bias: np.ndarray, at: int, scale: Vector, gain: Vector
+) -> Vector:
+    """Turn dot products into step sizes, and return the losses."""
+    rows, starts = load(step.rows, step.row, LANES), order.class_starts
+    largest = own = splat(np.float32(-np.inf), LANES)
+    for k in range(step.n_outputs):
+        dot = load(step.outputs, step.output + k * LANES, LANES)
+        margin = fma(dot, scale, load(bias, at + k * LANES, LANES))
+        store(step.outputs, step.output + k * LANES, margin)
+        largest = maximum(largest, margin)
+        own = where(rows >= starts[k], margin, own)
+    total = splat(np.float32(0), LANES)
+    for k in range(step.n_outputs):
+        margin = load(step.outputs, step.output + k * LANES, LANES)
+        odds = exp(maximum(_NEGLIGIBLE, margin - largest))
+        store(step.outputs, step.output + k * LANES, odds)
+        total += odds
+    share = -gain / total
+    for k in range(step.n_outputs):
+        odds = load(step.outputs, step.output + k * LANES, LANES)
+        target = where((rows >= starts[k]) & (rows < starts[k + 1]), gain, 0.0)
+        store(step.outputs, step.output + k * LANES, fma(odds, share, target))
+    return log(total) + (largest - own)
+
+
+@inline
+def _locate(block: Block, scratch: Scratch, group: int, i: int, slot: int) -> Step:
+    """Find row `i` of the chunk, which is row `slot` of its batch."""
+    weights, outputs = block.weights, scratch.outputs
+    return Step(
+        scratch.rows,
+        (group * scratch.rows.shape[1] + i) * LANES,
+        weights,
+        group * weights.shape[1] * weights.shape[2] * weights.shape[3],
+        outputs,
+        (group * block.batch_size + slot) * outputs.shape[2] * LANES,
+        block.bias.shape[1],
+        block.n_lanes,
+    )
+
+
+@helper
+def _train_chunk(
+    table: Any, order: Order, block: Block, scratch: Scratch, length: int
+) -> None:
+    """Take a chunk's steps. Groups take turns, to hide each other's latency."""
+    n_groups, n_outputs, _ = block.bias.shape
+    vectors, size = scratch.vectors, min(block.batch_size, length)
+    for start in range(0, length, size):
+        for group in range(n_groups):
+            at, bias = group * N_VECTORS * LANES, group * n_outputs * LANES
+            scale = load(vectors, at + SCALE * LANES, LANES)
+            decayed = scale * load(vectors, at + DECAY * LANES, LANES)
+            gain = load(vectors, at + STEP * LANES, LANES) / decayed
+            loss = load(vectors, at + LOSS * LANES, LANES)
+            for slot in range(size):
+                step = _locate(block, scratch, group, start + slot, slot)
+                dots(table, step)
+                if n_outputs == 1:
+                    loss += _binary_step(step, order, block.bias, bias, scale, gain)
+                else:
+                    loss += _softmax_step(step, order, block.bias, bias, scale, gain)
+            store(vectors, at + SCALE * LANES, decayed)
+            store(vectors, at + LOSS * LANES, loss)
+        for group in range(n_groups):
+            scale = load(vectors, (group * N_VECTORS + SCALE) * LANES, LANES)
+            for slot in range(size):
+                step = _locate(block, scratch, group, start + slot, slot)
+                update(table, step)
+                for k in range(n_outputs if block.fit_intercept else 0):
+                    at = (group * n_outputs + k) * LANES
+                    sizes = load(step.outputs, step.output + k * LANES, LANES)
+                    store(block.bias, at, fma(sizes, scale, load(block.bias, at, LANES)))
+    for group in range(n_groups):
+        loss = load(vectors, (group * N_VECTORS + LOSS) * LANES, LANES)
+        total = load(block.loss, group * LANES, LANES) + convert(loss, np.float64)
+        store(block.loss, group * LANES, total)
+
+
+@helper
+def _end_epoch(block: Block, vectors: np.ndarray, n_draws: int, curve: Any) -> bool:
+    """Settle the L1 penalty and record the losses. Tell if any member goes on."""
+    going = False
+    for group in range(len(block.members)):
+        for m in range(block.n_lanes):
+            member = block.members[group, m]
+            vectors[group, DUE, m] = member["l1_due"]
+            if member["epoch"] < member["horizon"]:
+                curve[group, m] = block.loss[group, m] / n_draws
+                rules.end_epoch(member, curve[group, m])
+            going |= member["epoch"] < member["horizon"]
+            block.loss[group, m] = 0
+        if block.received.size:
+            _shrink_all(block.weights[group], block.received[group], vectors[group, DUE])
+    return going
+
+
+@kernel
+def train(
+    table: Any,
+    order: Order,
+    block: Block,
+    scratch: Scratch,
+    curves: np.ndarray,
+    position: int,
+    budget: int,
+) -> tuple[int, int]:
+    """Go on from a position in an epoch, for about `budget` rows a member.
+
+    It also returns when all members have stopped, or `curves`, which takes the
+    losses as (epoch, group, lane), is full. Returns the number of epochs that it
+    completed and the new position.
+    """
+    n_epochs = 0
+    while budget > 0 and n_epochs < len(curves):
+        length = rules.chunk_length(order.n_draws - position, block.batch_size)
+        _prepare_chunk(table, order, block, scratch, position, length)
+        _train_chunk(table, order, block, scratch, length)
+        position += length
+        budget -= length
+        if position == order.n_draws:
+            if not _end_epoch(block, scratch.vectors, position, curves[n_epochs]):
+                budget = 0
+            n_epochs, position = n_epochs + 1, 0
+    return n_epochs, position

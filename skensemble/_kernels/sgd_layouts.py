@@ -1,0 +1,291 @@
+"""How rows meet weights: the dot products and updates of the SGD kernel.
+
+A block trains groups of up to `LANES` members. Its weights have the shape
+(group, outer, lane, inner), and the kind of table decides what that means:
+
+=============  ========================  ===========================================
+Table          outer, inner              A vector holds
+=============  ========================  ===========================================
+DenseRows      (output, column // 16),   16 columns of one member
+               column % 16
+SparseRows     1, (column, output)       4 outputs of one member, or a single number
+SharedDense,   (output, column), 1       one column of 16 members that share a seed,
+SharedSparse                             and so read the same row
+=============  ========================  ===========================================
+
+A shared layout adds in the same order as its sibling, and so gives the same bits.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from .jit import inline
+from .vector import (
+    LANES,
+    Vector,
+    fma,
+    gather,
+    iota,
+    lane,
+    load,
+    prefetch,
+    shuffler,
+    splat,
+    store,
+    where,
+)
+
+QUAD = 4
+"""Members, or outputs, that are computed side by side."""
+AHEAD = 4
+"""Steps between asking memory for a row and using it."""
+_TILE = LANES * LANES
+
+
+class DenseRows(NamedTuple):
+    """Scaled rows, `stride` apart in a flat array with a spare vector at its end."""
+
+    values: np.ndarray
+    stride: int
+    n_columns: int
+
+
+class SparseRows(NamedTuple):
+    """Scaled rows in CSR form."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    n_columns: int
+
+
+class SharedDense(DenseRows):
+    """Dense rows for groups whose members share a seed."""
+
+
+class SharedSparse(SparseRows):
+    """Sparse rows for groups whose members share a seed."""
+
+
+class Step(NamedTuple):
+    """Where one row of each member of a group is found, as flat indices."""
+
+    rows: np.ndarray
+    row: int
+    weights: np.ndarray
+    weight: int
+    outputs: np.ndarray
+    """(output, lane): dot products on the way out, step sizes on the way back."""
+    output: int
+    n_outputs: int
+    n_lanes: int
+
+
+def by_layout(kinds: dict[type, Any]) -> Callable[[Any, Any], None]:
+    """Make `f(table, step)`, which compiles to the function for that table."""
+
+    def function(table: Any, step: Any) -> None: ...
+
+    @overload(function, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+    def choose(table: Any, step: Any) -> Any:
+        return kinds[table.instance_class]
+
+    return function
+
+
+# Dense rows, each member its own
+
+
+def _folder(size: int) -> Any:
+    """Make `f(a, b)`, which adds the halves of each run of 2 * size lanes."""
+
+    def picks(half: int) -> Any:
+        return shuffler(lambda n: [k for k in range(2 * n) if k // size % 2 == half])
+
+    low, high = picks(0), picks(1)
+    return inline(lambda a, b: low(a, b) + high(a, b))
+
+
+_fold8, _fold4, _fold2, _fold1 = map(_folder, (8, 4, 2, 1))
+
+
+@inline
+def _row_starts(table: DenseRows, rows: np.ndarray, at: int) -> tuple[int, ...]:
+    at, stride = np.uint64(at), table.stride
+    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
+    return (
+        rows[at] * stride,
+        rows[at + one] * stride,
+        rows[at + two] * stride,
+        rows[at + three] * stride,
+    )
+
+
+@inline
+def _quad_dots(table: DenseRows, step: Step, weight: int, first: int) -> Vector:
+    """Return the dot products of four members, each as four partial sums."""
+    a = b = c = d = splat(np.float32(0), LANES)
+    if first >= step.n_lanes:
+        return a
+    X, weights = table.values, step.weights
+    p, q, r, s = _row_starts(table, step.rows, step.row + first)
+    weight += first * LANES
+    for j in range(0, table.n_columns, LANES):
+        at = weight + j * LANES
+        a = fma(load(X, p + j, LANES), load(weights, at, LANES), a)
+        b = fma(load(X, q + j, LANES), load(weights, at + LANES, LANES), b)
+        c = fma(load(X, r + j, LANES), load(weights, at + 2 * LANES, LANES), c)
+        d = fma(load(X, s + j, LANES), load(weights, at + 3 * LANES, LANES), d)
+    return _fold4(_fold8(a, b), _fold8(c, d))
+
+
+@inline
+def _tiles(table: Any) -> int:
+    """Return the stored weights of one output of one group."""
+    return ((table.n_columns + LANES - 1) >> 4) * _TILE
+
+
+def _dense_dots(table: DenseRows, step: Step) -> None:
+    for k in range(step.n_outputs):
+        at = step.weight + k * _tiles(table)
+        low = _fold2(_quad_dots(table, step, at, 0), _quad_dots(table, step, at, 4))
+        high = _fold2(_quad_dots(table, step, at, 8), _quad_dots(table, step, at, 12))
+        store(step.outputs, step.output + k * LANES, _fold1(low, high))
+
+
+@inline
+def _add(weights: np.ndarray, at: int, size: float, x: Vector, inside: Vector) -> None:
+    weight = load(weights, at, LANES)
+    store(weights, at, where(inside, fma(size, x, weight), weight))
+
+
+def _dense_update(table: DenseRows, step: Step) -> None:
+    X, weights = table.values, step.weights
+    for k in range(step.n_outputs):
+        for first in range(0, step.n_lanes, QUAD):
+            p, q, r, s = _row_starts(table, step.rows, step.row + first)
+            P, Q, R, S = _row_starts(table, step.rows, step.row + first + AHEAD * LANES)
+            sizes = step.output + k * LANES + first
+            a, b = _read(step.outputs, sizes), _read(step.outputs, sizes + 1)
+            c, d = _read(step.outputs, sizes + 2), _read(step.outputs, sizes + 3)
+            for j in range(0, table.n_columns, LANES):
+                # Lanes past the last column hold the next row: their weights stay 0.
+                inside = iota(LANES) < table.n_columns - j
+                at = step.weight + k * _tiles(table) + (first + j) * LANES
+                _add(weights, at, a, load(X, p + j, LANES), inside)
+                _add(weights, at + LANES, b, load(X, q + j, LANES), inside)
+                _add(weights, at + 2 * LANES, c, load(X, r + j, LANES), inside)
+                _add(weights, at + 3 * LANES, d, load(X, s + j, LANES), inside)
+                _prefetch_quad(X, P + j, Q + j, R + j, S + j)
+            if table.stride & (LANES - 1):  # a row may end in one more cache line
+                j = table.n_columns - 1
+                _prefetch_quad(X, P + j, Q + j, R + j, S + j)
+
+
+@inline
+def _prefetch_quad(X: np.ndarray, p: int, q: int, r: int, s: int) -> None:
+    prefetch(X, p)
+    prefetch(X, q)
+    prefetch(X, r)
+    prefetch(X, s)
+
+
+@inline
+def _read(array: np.ndarray, at: int) -> Any:
+    """Read at a flat index, with no test for a negative one."""
+    return lane(load(array, at, 1), 0)
+
+
+@inline
+def _write(array: np.ndarray, at: int, value: Any) -> None:
+    store(array, at, splat(value, 1))
+
+
+# Sparse rows, each member its own
+
+
+@inline
+def span(table: SparseRows, row: int) -> tuple[int, int]:
+    """Return where a sparse row starts and ends."""
+    return _read(table.starts, row), _read(table.starts, row + 1)
+
+
+@inline
+def _prefetch_sparse(table: SparseRows, rows: np.ndarray, at: int) -> None:
+    prefetch(table.starts, _read(rows, at + AHEAD * LANES))
+    start, end = span(table, _read(rows, at + AHEAD // 2 * LANES))
+    for entry in range(start, min(end + LANES - 1, start + 8 * LANES), LANES):
+        prefetch(table.values, entry)
+        prefetch(table.columns, entry)
+
+
+def _sparse_operations(width: int) -> tuple[Any, Any]:
+    """Make a sparse row's dot product and update, on vectors of `width` weights."""
+
+    @inline
+    def term(table: Any, entry: int, weights: Any, at: int, pitch: int, to: Any) -> Any:
+        weight = load(weights, at + _read(table.columns, entry) * pitch, width)
+        return fma(_read(table.values, entry), weight, to)
+
+    @inline
+    def dot(table: Any, row: int, weights: Any, at: int, pitch: int) -> Vector:
+        start, end = span(table, row)
+        a = b = c = d = splat(np.float32(0), width)
+        rest = end - ((end - start) & 3)
+        for entry in range(start, rest, 4):
+            a = term(table, entry, weights, at, pitch, a)
+            b = term(table, entry + 1, weights, at, pitch, b)
+            c = term(table, entry + 2, weights, at, pitch, c)
+            d = term(table, entry + 3, weights, at, pitch, d)
+        for entry in range(rest, end):
+            a = term(table, entry, weights, at, pitch, a)
+        return (a + b) + (c + d)
+
+    @inline
+    def add(table: Any, row: int, weights: Any, at: int, pitch: int, size: Any) -> None:
+        start, end = span(table, row)
+        for entry in range(start, end):
+            to = at + _read(table.columns, entry) * pitch
+            value = _read(table.values, entry)
+            store(weights, to, fma(value, size, load(weights, to, width)))
+
+    return dot, add
+
+
+_dot_one, _add_one = _sparse_operations(1)
+_dot_quad, _add_quad = _sparse_operations(QUAD)
+_dot_lanes, _add_lanes = _sparse_operations(LANES)
+
+
+def _sparse_dots(table: SparseRows, step: Step) -> None:
+    pitch = (step.n_outputs + QUAD - 1) & -QUAD
+    for m in range(step.n_lanes):
+        _prefetch_sparse(table, step.rows, step.row + m)
+        row, at = _read(step.rows, step.row + m), step.weight + m * step.weights.shape[3]
+        if step.n_outputs == 1:
+            store(step.outputs, step.output + m, _dot_one(table, row, step.weights, at, 1))
+            continue
+        for first in range(0, pitch, QUAD):
+            dots = _dot_quad(table, row, step.weights, at + first, pitch)
+            for k in range(QUAD):
+                _write(step.outputs, step.output + (first + k) * LANES + m, lane(dots, k))
+
+
+def _sparse_update(table: SparseRows, step: Step) -> None:
+    pitch = (step.n_outputs + QUAD - 1) & -QUAD
+    for m in range(step.n_lanes):
+        row, at = _read(step.rows, step.row + m), step.weight + m * step.weights.shape[3]
+        if step.n_outputs == 1:
+            size = _read(step.outputs, step.output + m)
+            _add_one(table, row, step.weights, at, 1, size)
+            continue
+        for first in range(0, pitch, QUAD):
+            sizes = gather(step.outputs, (iota(QUAD) + first) * LANES + step.output + m)
+            _add_quad(table, row, step.weights, at + first, pitch, sizes)
+
+
+dots = by_layout({DenseRows: _dense_dots, SparseRows: _sparse_dots})
+update = by_layout({DenseRows: _dense_update, SparseRows: _sparse_update})
