@@ -229,7 +229,9 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         check_size(self.n_seeds, X.shape[1], len(classes))
         problem, seen = set_up(self, examples, hash_table(X), before)
         resumes = before is not None and before.n_draws > 0
-        seeds = self.seeds_ if resumes else member_seeds(self.random_state, self.n_seeds)
+        seeds = (
+            self.seeds_ if resumes else member_seeds(self.random_state, self.n_seeds)
+        )
         members = start_members(self, X, problem, seeds, seen, before)
         start, earlier = None, np.empty((len(seeds), 0))
         if before is not None and resumes:
@@ -253,7 +255,9 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
             def epochs() -> Iterator[None]:
                 going = True
                 while going:
-                    going = training.advance(1 if has_callbacks(self) else self.max_iter)
+                    going = training.advance(
+                        1 if has_callbacks(self) else self.max_iter
+                    )
                     yield
 
             def fitted() -> dict[str, Any]:
@@ -261,7 +265,9 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
                 return self._fitted(classes, problem, seen, members, trained, earlier)
 
             n_steps = self.max_iter if before is None else 1
-            follow(self, epochs(), name="epoch", n_steps=n_steps, fitted=fitted, **report)
+            follow(
+                self, epochs(), name="epoch", n_steps=n_steps, fitted=fitted, **report
+            )
         vars(self).update(fitted())
 
     def _fitted(
@@ -288,7 +294,9 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
             "intercept_": mean[-1].copy(),
             "seeds_": members["seed"].copy(),
             "n_iter_": n_iter,
-            "loss_curves_": losses[:, : losses.shape[1] - np.argmax((losses == losses).any(axis=0)[::-1])],
+            "loss_curves_": losses[
+                :, : losses.shape[1] - np.argmax((losses == losses).any(axis=0)[::-1])
+            ],
             "alpha_": float(members["l1"][0] + members["l2"][0]),
             "learning_rate_": float(members["rate"][0]),
         }

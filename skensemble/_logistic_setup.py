@@ -127,8 +127,12 @@ def _total_weight(model: Any, examples: Examples, weight: np.ndarray | None) -> 
     raw = np.ravel(1.0 if examples.raw_weight is None else examples.raw_weight)
     unit = float(raw[row % len(raw)])
     if model.class_weight not in (None, "balanced"):
-        unit *= model.class_weight.get(examples.classes.tolist()[examples.codes[row]], 1)
-    return unit * (len(examples.codes) if weight is None else weight.sum() / weight[row])
+        unit *= model.class_weight.get(
+            examples.classes.tolist()[examples.codes[row]], 1
+        )
+    return unit * (
+        len(examples.codes) if weight is None else weight.sum() / weight[row]
+    )
 
 
 def set_up(

@@ -6,7 +6,14 @@ import numpy as np
 
 from .._kernels import sgd as kernels
 from .._kernels import sgd_rules as rules
-from .._kernels.sgd_layouts import AHEAD, QUAD, DenseRows, SparseRows
+from .._kernels.sgd_layouts import (
+    AHEAD,
+    QUAD,
+    DenseRows,
+    SharedDense,
+    SharedSparse,
+    SparseRows,
+)
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, round_up
 from .scaling import scaled_copy
@@ -15,6 +22,7 @@ from .workers import Workers, checkpoint
 
 _CALL_WORK = 2**26  # weights touched in one kernel call: a few hundredths of a second
 _CALL_EPOCHS = 128
+_SHARED = SharedDense | SharedSparse
 _STEP_WORK = 50  # what a step costs apart from its weights
 
 
@@ -35,13 +43,13 @@ class _Block:
         padded = np.zeros(n_groups * LANES, rules.MEMBER)
         padded["scale"] = 1.0
         padded[: len(members)] = members
-        if isinstance(table, DenseRows):
-            shape = (n_outputs * -(-table.n_columns // LANES), LANES, LANES)
-            row_length = table.n_columns
-        else:
-            shape = (1, n_lanes, round_up(table.n_columns * _pitch(n_outputs), LANES))
+        shape = _weights_shape(table, n_outputs, n_lanes)
+        row_length = table.n_columns
+        if isinstance(table, SparseRows):
             row_length = 8 * table.starts[-1] // len(problem.rows)
-        self.budget = _CALL_WORK // (len(padded) * n_outputs * (row_length + _STEP_WORK))
+        self.budget = _CALL_WORK // (
+            len(padded) * n_outputs * (row_length + _STEP_WORK)
+        )
         self.state = kernels.Block(
             padded.reshape(n_groups, LANES),
             aligned_zeros((n_groups, *shape), np.float32),
@@ -51,6 +59,7 @@ class _Block:
             n_lanes,
             min(int(batch_size), problem.order.n_draws),
             bool(fit_intercept),
+            isinstance(table, _SHARED),
         )
         self.members = padded[: len(members)]
         self.losses = [np.empty((0, len(members)))]
@@ -86,6 +95,8 @@ class _Block:
         """Return a group's stored weights as (column, output, lane)."""
         weights, n_outputs = self.state.weights[group], self.state.bias.shape[1]
         n_columns = self.table.n_columns
+        if isinstance(self.table, _SHARED):
+            return weights.reshape(n_outputs, -1, LANES).swapaxes(0, 1)[:n_columns]
         if isinstance(self.table, SparseRows):
             used = weights[0, :, : n_columns * _pitch(n_outputs)]
             return used.T.reshape(n_columns, -1, len(used))[:, :n_outputs]
@@ -104,7 +115,7 @@ class _Block:
         for group, part in enumerate(blocks(self.n_members, LANES)):
             weights, n = self.state.weights[group], part.stop - part.start
             self.state.bias[group, :, :n] = start[-1, :, part]
-            if isinstance(self.table, SparseRows):
+            if type(self.table) is not DenseRows:
                 self._by_column(group)[..., :n] = start[:-1, :, part]
             else:
                 columns = np.arange(self.table.n_columns)
@@ -117,16 +128,32 @@ def _pitch(n_outputs: int) -> int:
     return 1 if n_outputs == 1 else round_up(n_outputs, QUAD)
 
 
+def _weights_shape(table: Any, n_outputs: int, n_lanes: int) -> tuple[int, int, int]:
+    """Return a group's (outer, lane, inner), as `sgd_layouts` describes them."""
+    n_tiles = -(-table.n_columns // LANES)
+    return {
+        DenseRows: (n_outputs * n_tiles, LANES, LANES),
+        SparseRows: (1, n_lanes, round_up(table.n_columns * _pitch(n_outputs), LANES)),
+        SharedDense: (n_outputs * n_tiles * LANES, LANES, 1),
+        SharedSparse: (n_outputs * table.n_columns, LANES, 1),
+    }[type(table)]
+
+
 def _block_size(table: Any, n_members: int, n_threads: int) -> int:
     """Return how many members advance together. It never changes a result."""
     share = round_up(-(-n_members // n_threads), QUAD)
+    if isinstance(table, _SHARED):
+        return min(round_up(share, LANES), 4 * LANES)
     if isinstance(table, SparseRows):
         return min(share, QUAD)
     return 2 * LANES if share >= 2 * LANES else min(share, LANES)
 
 
 class Training:
-    """Members of one problem on their way through the epochs."""
+    """Members of one problem on their way through the epochs.
+
+    If each run of `LANES` members has one seed, they share every row that is read.
+    """
 
     def __init__(
         self,
@@ -140,6 +167,9 @@ class Training:
         start: np.ndarray | None = None,
     ) -> None:
         table = scaled_copy(X, problem.rows, problem.scaling)
+        seeds = members["seed"]
+        if len(seeds) % LANES == 0 and (seeds == seeds[::LANES].repeat(LANES)).all():
+            table = (SharedDense if type(table) is DenseRows else SharedSparse)(*table)
         self._shape = (X.shape[1] + 1, problem.n_outputs, len(members))
         self._workers = workers
         size = _block_size(table, len(members), workers.n_threads)

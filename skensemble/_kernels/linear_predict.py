@@ -11,7 +11,19 @@ from numba import types
 from numba.extending import overload
 
 from .jit import inline, kernel
-from .vector import LANES, Vector, bitmask, fma, iota, load, maximum, reduce_sum, splat, store, where
+from .vector import (
+    LANES,
+    Vector,
+    bitmask,
+    fma,
+    iota,
+    load,
+    maximum,
+    reduce_sum,
+    splat,
+    store,
+    where,
+)
 from .vector_math import exp64
 
 
@@ -88,7 +100,9 @@ def predict(
             inside = iota(LANES) < n_members - first
             for k in range(n_outputs):
                 at = k * n_members + first
-                margin = _dot(X, row, coef, at, pitch) + load(coef, intercepts + at, LANES)
+                margin = _dot(X, row, coef, at, pitch) + load(
+                    coef, intercepts + at, LANES
+                )
                 if bitmask(inside & ~(abs(margin) < np.inf)):
                     return False
                 store(scratch, k * LANES, margin)

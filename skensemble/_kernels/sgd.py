@@ -6,15 +6,27 @@ import numpy as np
 
 from . import sgd_rules as rules
 from .jit import helper, inline, kernel
-from .sgd_layouts import AHEAD, DenseRows, SparseRows, Step, by_layout, dots, span, update
+from .sgd_layouts import (
+    AHEAD,
+    DenseRows,
+    SparseRows,
+    Step,
+    by_layout,
+    dots,
+    span,
+    update,
+)
 from .vector import (
     LANES,
     Vector,
     bitmask,
     convert,
     fma,
+    iota,
+    lane,
     load,
     maximum,
+    minimum,
     splat,
     store,
     where,
@@ -53,6 +65,8 @@ class Block(NamedTuple):
     n_lanes: int
     batch_size: int
     fit_intercept: bool
+    shared: bool
+    """Whether the members of each group have one seed."""
 
 
 class Scratch(NamedTuple):
@@ -93,6 +107,29 @@ def _draw_own(
 
 
 @helper
+def _draw_shared(
+    order: Order, keys: np.ndarray, rows: np.ndarray, position: int, n: int
+) -> None:
+    """Fill `rows` for members with one seed. Here the lanes are steps."""
+    for first in range(0, n, LANES):
+        at = minimum(iota(LANES) + (position + first), order.n_draws - 1)
+        cells = _permute(convert(at, np.uint32), splat(keys[0], LANES), order)
+        for i in range(first, min(first + LANES, n)):
+            row = np.int64(lane(cells, i - first))
+            if len(order.first_rows):
+                key = np.int64(keys[0])
+                row = rules.weighted_row(row, key, order.first_rows, order.row_ends)
+            store(rows, i * LANES, splat(np.uint32(row), LANES))
+
+
+@inline
+def _shrink_vector(weights: Any, received: Any, at: int, due: Vector) -> None:
+    weight, had = rules.shrink(load(weights, at, LANES), load(received, at, LANES), due)
+    store(weights, at, weight)
+    store(received, at, had)
+
+
+@helper
 def _shrink_all(weights: np.ndarray, received: np.ndarray, due: np.ndarray) -> None:
     """Apply the L1 penalty to all weights of a group."""
     n_outer, n_lanes, n_inner = weights.shape
@@ -101,19 +138,16 @@ def _shrink_all(weights: np.ndarray, received: np.ndarray, due: np.ndarray) -> N
             penalty = splat(due[m], LANES) if n_inner > 1 else load(due, 0, LANES)
             start = (outer * n_lanes + m) * n_inner
             for at in range(start, start + n_inner, LANES):
-                weight, had = load(weights, at, LANES), load(received, at, LANES)
-                weight, had = rules.shrink(weight, had, penalty)
-                store(weights, at, weight)
-                store(received, at, had)
+                _shrink_vector(weights, received, at, penalty)
 
 
-def _shrink_dense(table: DenseRows, chunk: Any) -> None:
-    weights, received, due, _, _ = chunk
+def _shrink_dense(table: DenseRows, step: Any) -> None:
+    weights, received, due, _, _ = step
     _shrink_all(weights, received, due)
 
 
-def _shrink_sparse(table: SparseRows, chunk: Any) -> None:
-    weights, received, due, rows, n_outputs = chunk
+def _shrink_sparse(table: SparseRows, step: Any) -> None:
+    weights, received, due, rows, n_outputs = step
     pitch = 1 if n_outputs == 1 else (n_outputs + 3) & -4
     for m in range(weights.shape[1]):
         weight, had = weights[0, m], received[0, m]
@@ -124,7 +158,19 @@ def _shrink_sparse(table: SparseRows, chunk: Any) -> None:
                     weight[at], had[at] = rules.shrink(weight[at], had[at], due[m])
 
 
-_shrink_before_reading = by_layout({DenseRows: _shrink_dense, SparseRows: _shrink_sparse})
+def _shrink_shared_sparse(table: SparseRows, step: Any) -> None:
+    weights, received, due, rows, n_outputs = step
+    for row in rows[:, 0]:
+        start, end = span(table, row)
+        for column in table.columns[start:end]:
+            for k in range(n_outputs):
+                at = (k * table.n_columns + column) * LANES
+                _shrink_vector(weights, received, at, load(due, 0, LANES))
+
+
+_shrink_before_reading = by_layout(
+    _shrink_dense, _shrink_sparse, _shrink_dense, _shrink_shared_sparse
+)
 
 
 @helper
@@ -150,18 +196,28 @@ def _prepare_chunk(
                 _fold_scale(weights, m, factor)
                 if has_l1:
                     _fold_scale(block.received[group], m, factor)
-            keys[m] = rules.epoch_key(member)
             vectors[SCALE, m], vectors[DUE, m] = member["scale"], member["l1_due"]
             vectors[STEP, m], vectors[DECAY, m] = rules.plan_chunk(
                 member, position, length, order.n_draws, block.batch_size
             )
             vectors[LOSS, m] = 0
-        _draw_own(order, keys, rows, position, length + AHEAD, block.n_lanes)
+            if member["epoch"] < member["horizon"]:
+                keys[0 if block.shared else m] = rules.epoch_key(member)
+        if block.shared:
+            _draw_shared(order, keys, rows, position, length + AHEAD)
+        else:
+            _draw_own(order, keys, rows, position, length + AHEAD, block.n_lanes)
         if has_l1:
             n_outputs = block.bias.shape[1]
             _shrink_before_reading(
                 table,
-                (weights, block.received[group], vectors[DUE], rows[:length], n_outputs),
+                (
+                    weights,
+                    block.received[group],
+                    vectors[DUE],
+                    rows[:length],
+                    n_outputs,
+                ),
             )
 
 
@@ -253,7 +309,9 @@ def _train_chunk(
                 for k in range(n_outputs if block.fit_intercept else 0):
                     at = (group * n_outputs + k) * LANES
                     sizes = load(step.outputs, step.output + k * LANES, LANES)
-                    store(block.bias, at, fma(sizes, scale, load(block.bias, at, LANES)))
+                    store(
+                        block.bias, at, fma(sizes, scale, load(block.bias, at, LANES))
+                    )
     for group in range(n_groups):
         loss = load(vectors, (group * N_VECTORS + LOSS) * LANES, LANES)
         total = load(block.loss, group * LANES, LANES) + convert(loss, np.float64)
@@ -274,7 +332,9 @@ def _end_epoch(block: Block, vectors: np.ndarray, n_draws: int, curve: Any) -> b
             going |= member["epoch"] < member["horizon"]
             block.loss[group, m] = 0
         if block.received.size:
-            _shrink_all(block.weights[group], block.received[group], vectors[group, DUE])
+            _shrink_all(
+                block.weights[group], block.received[group], vectors[group, DUE]
+            )
     return going
 
 

@@ -70,6 +70,9 @@ class SharedSparse(SparseRows):
     """Sparse rows for groups whose members share a seed."""
 
 
+LAYOUTS = (DenseRows, SparseRows, SharedDense, SharedSparse)
+
+
 class Step(NamedTuple):
     """Where one row of each member of a group is found, as flat indices."""
 
@@ -84,14 +87,14 @@ class Step(NamedTuple):
     n_lanes: int
 
 
-def by_layout(kinds: dict[type, Any]) -> Callable[[Any, Any], None]:
-    """Make `f(table, step)`, which compiles to the function for that table."""
+def by_layout(*versions: Any) -> Callable[[Any, Any], None]:
+    """Make `f(table, step)`, which compiles to the version for the table's layout."""
 
     def function(table: Any, step: Any) -> None: ...
 
     @overload(function, jit_options={"forceinline": True, "_nrt": False}, strict=False)
     def choose(table: Any, step: Any) -> Any:
-        return kinds[table.instance_class]
+        return versions[LAYOUTS.index(table.instance_class)]
 
     return function
 
@@ -114,13 +117,11 @@ _fold8, _fold4, _fold2, _fold1 = map(_folder, (8, 4, 2, 1))
 
 @inline
 def _row_starts(table: DenseRows, rows: np.ndarray, at: int) -> tuple[int, ...]:
-    at, stride = np.uint64(at), table.stride
-    one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
     return (
-        rows[at] * stride,
-        rows[at + one] * stride,
-        rows[at + two] * stride,
-        rows[at + three] * stride,
+        _read(rows, at) * table.stride,
+        _read(rows, at + 1) * table.stride,
+        _read(rows, at + 2) * table.stride,
+        _read(rows, at + 3) * table.stride,
     )
 
 
@@ -264,20 +265,30 @@ def _sparse_dots(table: SparseRows, step: Step) -> None:
     pitch = (step.n_outputs + QUAD - 1) & -QUAD
     for m in range(step.n_lanes):
         _prefetch_sparse(table, step.rows, step.row + m)
-        row, at = _read(step.rows, step.row + m), step.weight + m * step.weights.shape[3]
+        row, at = (
+            _read(step.rows, step.row + m),
+            step.weight + m * step.weights.shape[3],
+        )
         if step.n_outputs == 1:
-            store(step.outputs, step.output + m, _dot_one(table, row, step.weights, at, 1))
+            store(
+                step.outputs, step.output + m, _dot_one(table, row, step.weights, at, 1)
+            )
             continue
         for first in range(0, pitch, QUAD):
             dots = _dot_quad(table, row, step.weights, at + first, pitch)
             for k in range(QUAD):
-                _write(step.outputs, step.output + (first + k) * LANES + m, lane(dots, k))
+                _write(
+                    step.outputs, step.output + (first + k) * LANES + m, lane(dots, k)
+                )
 
 
 def _sparse_update(table: SparseRows, step: Step) -> None:
     pitch = (step.n_outputs + QUAD - 1) & -QUAD
     for m in range(step.n_lanes):
-        row, at = _read(step.rows, step.row + m), step.weight + m * step.weights.shape[3]
+        row, at = (
+            _read(step.rows, step.row + m),
+            step.weight + m * step.weights.shape[3],
+        )
         if step.n_outputs == 1:
             size = _read(step.outputs, step.output + m)
             _add_one(table, row, step.weights, at, 1, size)
@@ -287,5 +298,63 @@ def _sparse_update(table: SparseRows, step: Step) -> None:
             _add_quad(table, row, step.weights, at + first, pitch, sizes)
 
 
-dots = by_layout({DenseRows: _dense_dots, SparseRows: _sparse_dots})
-update = by_layout({DenseRows: _dense_update, SparseRows: _sparse_update})
+# One row for all members of a group
+
+
+@inline
+def _column_dots(table: SharedDense, step: Step, row: int, weight: int) -> Vector:
+    """Add up every fourth column, from the ones at `row` and `weight`."""
+    a = b = c = d = splat(np.float32(0), LANES)
+    X, weights = table.values, step.weights
+    for j in range(0, table.n_columns, LANES):
+        at = weight + j * LANES
+        a = fma(_read(X, row + j), load(weights, at, LANES), a)
+        b = fma(_read(X, row + j + 8), load(weights, at + 8 * LANES, LANES), b)
+        c = fma(_read(X, row + j + 4), load(weights, at + 4 * LANES, LANES), c)
+        d = fma(_read(X, row + j + 12), load(weights, at + 12 * LANES, LANES), d)
+    return (a + b) + (c + d)
+
+
+def _shared_dense_dots(table: SharedDense, step: Step) -> None:
+    row = _read(step.rows, step.row) * table.stride
+    for k in range(step.n_outputs):
+        at = step.weight + k * _tiles(table)
+        a = _column_dots(table, step, row, at)
+        b = _column_dots(table, step, row + 1, at + LANES)
+        c = _column_dots(table, step, row + 2, at + 2 * LANES)
+        d = _column_dots(table, step, row + 3, at + 3 * LANES)
+        store(step.outputs, step.output + k * LANES, (a + c) + (b + d))
+
+
+def _shared_dense_update(table: SharedDense, step: Step) -> None:
+    X, weights = table.values, step.weights
+    row = _read(step.rows, step.row) * table.stride
+    coming = _read(step.rows, step.row + AHEAD * LANES) * table.stride
+    for j in range(0, table.n_columns + LANES - 1, LANES):
+        prefetch(X, coming + min(j, table.n_columns - 1))
+    for k in range(step.n_outputs):
+        sizes = load(step.outputs, step.output + k * LANES, LANES)
+        for j in range(table.n_columns):
+            at = step.weight + k * _tiles(table) + j * LANES
+            store(weights, at, fma(sizes, _read(X, row + j), load(weights, at, LANES)))
+
+
+def _shared_sparse_dots(table: SharedSparse, step: Step) -> None:
+    _prefetch_sparse(table, step.rows, step.row)
+    for k in range(step.n_outputs):
+        at, row = step.weight + k * table.n_columns * LANES, _read(step.rows, step.row)
+        dots = _dot_lanes(table, row, step.weights, at, LANES)
+        store(step.outputs, step.output + k * LANES, dots)
+
+
+def _shared_sparse_update(table: SharedSparse, step: Step) -> None:
+    for k in range(step.n_outputs):
+        at, row = step.weight + k * table.n_columns * LANES, _read(step.rows, step.row)
+        sizes = load(step.outputs, step.output + k * LANES, LANES)
+        _add_lanes(table, row, step.weights, at, LANES, sizes)
+
+
+dots = by_layout(_dense_dots, _sparse_dots, _shared_dense_dots, _shared_sparse_dots)
+update = by_layout(
+    _dense_update, _sparse_update, _shared_dense_update, _shared_sparse_update
+)
