@@ -34,28 +34,31 @@ _AUTO = one_of("auto")
 _documented = shared_docs(
     parameters="""n_estimators : int or None, default=None
         The number of rounds, trained on all rows. With None, each seed holds out
-        its own eighth of the rows and keeps the rounds that do best on them.
+        its own eighth of the rows and stops when its loss on them no longer falls.
     n_seeds : int, default=4
         The number of boosters that are averaged.
     learning_rate : float or "auto", default="auto"
-        The factor on each tree. ``"auto"`` follows the table's size.
+        The factor on each tree. ``"auto"`` is 0.1 if `n_estimators` is set. Otherwise
+        it starts at a value that follows the table's size, and slowly grows.
     max_depth : int or None, default=None
         The deepest that a tree may grow. None is no limit.
     max_leaf_nodes : int, None or "auto", default="auto"
         The most leaves in a tree; the best splits are made first. None is no limit.
         ``"auto"`` follows the table's size, or is no limit if `max_depth` is set.
-    min_samples_leaf : int, default=3
+    min_samples_leaf : int, default=2
         The fewest training rows in a leaf.
     l2_regularization : float, default=1.0
         The penalty on leaf values, added to the sum of a leaf's hessians.
     subsample : float, default=1.0
         The share of the rows that each tree is grown on.
     max_features : int, float, {"sqrt", "log2", "auto"} or None, default="auto"
-        The number or share of the features that each split chooses from.
+        The number or share of the features that each split chooses from. ``"auto"``
+        is 30%, or the square root of their number if that is more.
     split_noise : float or "auto", default="auto"
         The scale of a random bonus on each split's gain, in units of what a split of
-        pure noise gains. ``"auto"`` is 0 if `subsample` and `max_features` are 1.0,
-        so that nothing is random.
+        pure noise gains. Above 0, a node also tries only some thresholds, and
+        discounts features with many levels. ``"auto"`` follows the table's size, but
+        is 0 if `subsample` and `max_features` are 1.0, so that nothing is random.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 for a feature with which the prediction may only rise, -1 for one with
         which it may only fall, else 0. A dict goes by feature name.""",
@@ -68,7 +71,7 @@ _documented = shared_docs(
     validation_loss_ : ndarray of shape (n_seeds, max(n_iter_))
         The same on the held-out rows; NaN if there were none.
     learning_rate_ : float
-        The learning rate that was used.
+        The first round's learning rate.
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each feature's share of the splits' gain.""",
 )
@@ -95,7 +98,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         learning_rate: float | str = "auto",
         max_depth: int | None = None,
         max_leaf_nodes: int | str | None = "auto",
-        min_samples_leaf: int = 3,
+        min_samples_leaf: int = 2,
         l2_regularization: float = 1.0,
         subsample: float = 1.0,
         max_features: float | str | None = "auto",
@@ -170,7 +173,9 @@ class _GradientBoosting(Staged, TreeEnsemble):
         with Workers(self.n_jobs) as workers:
             bins = self._find_bins(training, workers)
             signs = self._signs(bins)
-            engine = BoostedSeeds(training, bins, validation, clusters, workers)
+            engine = BoostedSeeds(
+                training, bins, validation, clusters, self.n_estimators is None, workers
+            )
             recipe = self._recipe(training, len(engine.weight), signs)
             step = ROUNDS_PER_REPORT if has_callbacks(self) else recipe.max_rounds
             vars(self).update(seeds_=seeds, learning_rate_=recipe.learning_rate)
@@ -239,9 +244,10 @@ class _GradientBoosting(Staged, TreeEnsemble):
         return Recipe(
             loss=loss_for(training.n_classes),
             n_outputs=self._n_outputs,
-            max_rounds=int(self.n_estimators or chosen.max_rounds),
-            patience=None if self.n_estimators else chosen.patience,
-            learning_rate=float(chosen.learning_rate),
+            max_rounds=chosen.max_rounds,
+            patience=chosen.patience,
+            learning_rate=chosen.learning_rate,
+            rate_growth=chosen.rate_growth,
             max_depth=int(self.max_depth or 2**31),
             max_leaves=int(chosen.max_leaf_nodes or 2**31),
             min_rows=int(self.min_samples_leaf),
@@ -249,8 +255,8 @@ class _GradientBoosting(Staged, TreeEnsemble):
             subsample=float(self.subsample),
             n_candidates=self._count_candidates(chosen.max_features),
             signs=signs,
-            noise=float(chosen.split_noise),
-            extra=getattr(self, "extra", {}),
+            noise=chosen.split_noise,
+            n_cuts=chosen.n_cuts,
         )
 
     def _fitted(self, engine: BoostedSeeds, bins: Bins) -> dict[str, Any]:
@@ -388,7 +394,7 @@ class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
         learning_rate: float | str = "auto",
         max_depth: int | None = None,
         max_leaf_nodes: int | str | None = "auto",
-        min_samples_leaf: int = 3,
+        min_samples_leaf: int = 2,
         l2_regularization: float = 1.0,
         subsample: float = 1.0,
         max_features: float | str | None = "auto",

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, cross_val_predict
 
 from skensemble import AdaBoostStump
 
@@ -55,14 +55,12 @@ def test_more_classes_match_a_numpy_reference(n_classes):
     assert_array_equal(model.predict(X), scores.argmax(axis=1))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_digits_get_usable_probabilities(seed):
-    X, X_test, y, y_test = train_test_split(
-        *load_digits(return_X_y=True), random_state=seed
-    )
-    model = AdaBoostStump().fit(X, y)
-    assert model.score(X_test, y_test) >= 0.93
-    assert log_loss(y_test, model.predict_proba(X_test)) <= 0.3
+def test_digits_get_usable_probabilities():
+    X, y = load_digits(return_X_y=True)
+    folds = KFold(4, shuffle=True, random_state=0)
+    shares = cross_val_predict(AdaBoostStump(), X, y, cv=folds, method="predict_proba")
+    assert np.mean(shares.argmax(axis=1) == y) >= 0.93
+    assert log_loss(y, shares) <= 0.3
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 6])

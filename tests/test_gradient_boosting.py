@@ -96,7 +96,7 @@ def test_seeds_are_replicates():
 def test_early_stopping_follows_the_signal():
     X, y = make_friedman1(2000, random_state=0)
     noise = np.random.default_rng(0).standard_normal(2000)
-    assert booster(0).fit(X, noise).n_iter_.mean() < 20
+    assert booster(0).fit(X, noise).score(X, noise) < 0.3
     assert booster(0).fit(X, y).n_iter_.mean() > 150
     assert booster(0).fit(X, y, X_val=X[:99], y_val=-y[:99]).n_iter_.max() < 3
 
@@ -121,7 +121,7 @@ def test_a_row_is_not_validated_on_itself(how):
     X, rng = numbers(1000)[0], np.random.default_rng(1)
     y, weight = rng.standard_normal(1000), rng.integers(1, 50, 1000)
     data = (X, y, weight) if how == "weights" else (X.repeat(3, axis=0), y.repeat(3))
-    assert booster(0).fit(*data).n_iter_.mean() < 20
+    assert np.nanmin(booster(0).fit(*data).validation_loss_, axis=1).mean() > 0.85
 
 
 def test_a_table_of_few_distinct_rows_gets_their_frequencies():

@@ -21,7 +21,7 @@ from .workers import Workers
 LEVELS_PER_COLUMN = N_BINS - 3
 """One bin is for missing values, and two for the levels of other columns."""
 
-_MAX_CELLS = 2**36
+_MAX_CELLS = 2**34
 _BLOCK_CELLS = 2**19
 _NO_TREES = np.empty((0, N_BINS), np.float32)
 _NO_WEIGHTS = np.empty(0)
@@ -50,6 +50,8 @@ def find_bins(
 ) -> Bins:
     """Choose every column's edges. `n_levels` is None for a numeric feature."""
     n_rows, n_features = shape_of(X)
+    if sparse.issparse(X):  # refuse before the work
+        _check_size(n_rows, np.count_nonzero(np.bincount(X.indices, minlength=1)))
     read = _column_reader(X, weight)
 
     def columns_of(features: slice) -> list[tuple[bool, int, np.ndarray]]:
@@ -64,12 +66,7 @@ def find_bins(
 
     parts = workers.map(columns_of, blocks(n_features, _BLOCK_CELLS // n_rows + 1))
     columns = [column for part in parts for column in part] or [(False, 0, np.empty(0))]
-    if len(columns) > MAX_COLUMNS or len(columns) * n_rows > _MAX_CELLS:
-        raise ValueError(
-            f"X has {n_rows:,} rows and {len(columns):,} columns that vary. Tree "
-            f"models take up to {MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells, "
-            "zeros included. Select features first."
-        )
+    _check_size(n_rows, len(columns))
     # Columns share SIMD lanes, so those of one kind and similar length go together.
     columns.sort(key=lambda column: (column[0], -(len(column[2]) // 16)))
     categorical, features, all_edges = zip(*columns, strict=True)
@@ -79,6 +76,15 @@ def find_bins(
         read_only(np.cumsum([0, *map(len, all_edges)]), np.int64),
         read_only(np.concatenate(all_edges)),
     )
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS or n_columns * n_rows > _MAX_CELLS:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns with values. Tree models "
+            f"take up to {MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells, zeros "
+            "included. Select features first."
+        )
 
 
 def _column_reader(X: Any, weight: np.ndarray | None) -> Callable[[int], Any]:

@@ -10,8 +10,8 @@ from .._kernels.hashing import hash_column
 from .arrays import aligned_zeros, read_only, round_up
 from .binning import bin_for_training
 from .boosting import Booster, Member, Recipe
-from .holdout import hold_out_groups, hold_out_rows
-from .rows import COPIES_PER_DRAW, distinct_rows, hash_table
+from .holdout import count_pieces, hold_out_groups, hold_out_rows
+from .rows import distinct_rows, hash_table
 from .training import Training, target_scale, weight_in_rows
 from .workers import Workers
 
@@ -35,9 +35,10 @@ class BoostedSeeds:
         bins: Bins,
         validation: Validation | None,
         groups: np.ndarray | None,
+        stops_early: bool,
         workers: Workers,
     ) -> None:
-        self.workers, self.has_validation = workers, validation is not None
+        self.workers, self.holds_out = workers, stops_early and validation is None
         hashes = hash_table(training.X)
         if groups is not None:  # equal rows of two groups must not merge
             hash_column(read_only(groups + 1, np.float64), -2, hashes)
@@ -48,7 +49,9 @@ class BoostedSeeds:
         self.groups = None
         if groups is not None:
             self.groups = np.unique(groups[first], return_inverse=True)[1]
-        self.pieces = (-(-rows.copies // COPIES_PER_DRAW)).astype(np.int32)
+        if self.holds_out:
+            self.pieces = count_pieces(rows)
+            self.by_target = np.argsort(target, kind="stable").astype(np.int32)
         self.weight = weight_in_rows(rows).astype(np.float32)
         del hashes, rows
 
@@ -76,10 +79,13 @@ class BoostedSeeds:
 
     def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
         held = np.zeros_like(self.weight)
-        if recipe.patience is not None and not self.has_validation:
+        if self.holds_out:
             rng = np.random.default_rng(seed)
             if self.groups is None:
-                held = hold_out_rows(rng, self.pieces, self.classes) * self.weight
+                held = (
+                    hold_out_rows(rng, self.pieces, self.by_target, self.classes)
+                    * self.weight
+                )
             else:
                 held = hold_out_groups(rng, self.groups, self.classes) * self.weight
             if not held.any():  # too few rows to spare one

@@ -22,6 +22,7 @@ _WORK_PER_CALL = 2**28  # updates of a cell: under a tenth of a second
 _NODES_PER_CALL = 2**16
 _CELLS_PER_THREAD = 2**15
 _NEVER = 2**40
+_OVERSHOOT = 1.25  # a mean of seeds overfits later than one seed does
 
 
 class Recipe(NamedTuple):
@@ -32,6 +33,7 @@ class Recipe(NamedTuple):
     max_rounds: int
     patience: int | None
     learning_rate: float
+    rate_growth: float
     max_depth: int
     max_leaves: int
     min_rows: int
@@ -41,7 +43,7 @@ class Recipe(NamedTuple):
     signs: np.ndarray
     """Each bin column's monotonic constraint."""
     noise: float
-    extra: dict
+    n_cuts: int
 
 
 class Member(NamedTuple):
@@ -103,33 +105,19 @@ class Booster:
         is_narrow = counts_hessian or (
             recipe.loss.unit_hessian and recipe.min_rows == 1
         )
-        values = {
+        values = recipe._asdict() | {
             "loss": recipe.loss.code,
+            "min_hessian": recipe.loss.min_hessian,
             "width": NARROW if is_narrow else WIDE,
             "counts_hessian": counts_hessian,
-            "max_depth": recipe.max_depth,
             "max_leaves": self.max_leaves,
             "best_first": recipe.max_leaves < 2 ** min(recipe.max_depth, 31),
-            "min_rows": recipe.min_rows,
-            "n_candidates": recipe.n_candidates,
             "constrained": recipe.signs.any(),
             "seed": seed,
             "patience": recipe.patience if self.stops_early else _NEVER,
-            "learning_rate": recipe.learning_rate,
-            "l2": recipe.l2,
-            "min_hessian": recipe.loss.min_hessian,
-            "subsample": recipe.subsample,
-            "noise": recipe.noise,
-            "n_cuts": 256,
-            "ramp": 0,
-            "smoothing": 10,
-            "level_penalty": 0,
-            "tolerance": 1e-5,
-            "patience_share": 0.1,
-        } | {k: v for k, v in recipe.extra.items() if k in state.SETTINGS.names}
-        return np.array(
-            [tuple(values[name] for name in state.SETTINGS.names)], state.SETTINGS
-        )
+        }
+        fields = tuple(values[name] for name in state.SETTINGS.names or ())
+        return np.array([fields], state.SETTINGS)
 
     def _shards(self, n_rows: int, n_sums: int) -> state.Shards:
         n_shards, n_nodes = self.n_threads, 2 * self.max_leaves
@@ -214,13 +202,8 @@ class Booster:
         forests, gains, losses = zip(*self.batches, strict=True)
         n_rounds = self.progress["round"]
         if self.stops_early:
-            n_rounds = min(
-                max(
-                    int(self.progress["best_round"] * self.recipe.extra.get("over", 1)),
-                    1,
-                ),
-                n_rounds,
-            )
+            kept = max(int(self.progress["best_round"] * _OVERSHOOT), 1)
+            n_rounds = min(kept, n_rounds)
         forest = first_trees(join(forests), n_rounds * self.recipe.n_outputs)
         for output, score in enumerate(self.baseline):
             forest.values[slice(*forest.starts[output : output + 2, 2])] += score

@@ -2,21 +2,40 @@
 
 import numpy as np
 
-HELD_OUT = 1 / 8
+from .rows import COPIES_PER_DRAW, DistinctRows
+
+ONE_IN = 8
+
+_COMMON = 32
+
+
+def count_pieces(rows: DistinctRows) -> np.ndarray:
+    """Return in how many pieces each distinct row may be held out.
+
+    A row is held out whole, or it would be validated on itself. But a row with many
+    copies is a common case, not one observation, and training needs it too.
+    """
+    copies = rows.copies
+    if rows.n_draws == len(copies):
+        copies = np.where(copies < _COMMON, 1, copies)
+    return (-(-copies // COPIES_PER_DRAW)).astype(np.int32)
 
 
 def hold_out_rows(
-    rng: np.random.Generator, pieces: np.ndarray, classes: np.ndarray | None
+    rng: np.random.Generator,
+    pieces: np.ndarray,
+    by_target: np.ndarray,
+    classes: np.ndarray | None,
 ) -> np.ndarray:
-    """Return the share of each distinct row that is held out, by class.
+    """Return the share of each distinct row that is held out.
 
-    A row is held out whole, or it would be validated on itself. Only a row with
-    many copies has several `pieces`: it is a common case, not one observation.
+    It is one of each eight neighbours in `by_target`, the order of the target, so
+    that rare classes and rare values are validated too.
     """
-    order = rng.permutation(len(pieces))
-    if classes is not None:
-        order = order[np.argsort(classes[order], kind="stable")]
-    share = max(HELD_OUT, 1 / pieces.sum())
+    whole = len(pieces) - len(pieces) % ONE_IN
+    runs = rng.permuted(by_target[:whole].reshape(-1, ONE_IN), axis=1)
+    order = np.append(runs, rng.permutation(by_target[whole:]))
+    share = 1 / min(ONE_IN, pieces.sum())
     marks = np.floor(np.cumsum(pieces[order]) * share + rng.random())
     held = np.empty(len(pieces))
     held[order] = np.diff(marks, prepend=0) / pieces[order]
@@ -29,7 +48,7 @@ def hold_out_groups(
     """Return 1 for each row of the groups that are held out, else 0."""
     n_groups = groups.max() + 1
     is_held = np.zeros(n_groups, bool)
-    n_wanted = max(round(n_groups * HELD_OUT), 1)
+    n_wanted = max(round(n_groups / ONE_IN), 1)
     if classes is None:
         is_held[rng.permutation(n_groups)[:n_wanted]] = n_groups > 1
         return is_held[groups].astype(np.float64)

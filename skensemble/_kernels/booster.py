@@ -10,11 +10,13 @@ import numpy as np
 
 from .jit import inline, record
 from .losses import Rows
-from .split import Node
+from .split import NOISE_STARTS, Node
 from .tree import Forest
 
 SUM_BLOCK = 256
 """Float sums are taken over blocks of this many rows, and then in order."""
+
+_LEVEL_SMOOTHING = 10.0  # rows
 
 START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8)
 
@@ -22,7 +24,7 @@ START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8
 SETTINGS = record(
     "loss width counts_hessian max_depth max_leaves best_first min_rows n_candidates"
     " constrained seed patience n_cuts",
-    "learning_rate l2 min_hessian subsample smoothing noise level_penalty tolerance patience_share ramp",
+    "learning_rate rate_growth l2 min_hessian subsample noise",
 )
 BRANCH = record(
     "gradient hessian rows depth slot key group lane cut",
@@ -92,18 +94,30 @@ class Booster(NamedTuple):
 
 
 @inline
+def _l2(settings: Any, job: Any) -> float:
+    return min(settings.l2 * job.hessian_scale, 2.0**55)  # so that products fit float32
+
+
+@inline
+def chance_gain(settings: Any, job: Any, branch: Any) -> float:
+    """Return what a split of pure noise gains, on the scale of the search."""
+    if settings.constrained:
+        return job.variance
+    return job.variance * (branch.hessian + 2 * _l2(settings, job))
+
+
+@inline
 def search_node(settings: Any, job: Any, branch: Any, key: int, n_bins: int) -> Node:
     """Put a branch and the limits in the histogram's units."""
-    l2 = min(settings.l2 * job.hessian_scale, 2.0**55)  # so that products fit float32
-    noise = settings.noise * job.variance
-    noise *= 1 if settings.constrained else branch.hessian + 2 * l2
+    l2 = _l2(settings, job)
+    noise = settings.noise * chance_gain(settings, job, branch)
     step = max(n_bins // settings.n_cuts, 1)
     return Node(
         *(branch.gradient, branch.hessian, branch.rows, settings.width),
         *(settings.min_rows, int(min(settings.min_hessian * job.hessian_scale, 2**30))),
-        *(l2, settings.smoothing * job.hessian_scale, 0, 0),
+        *(l2, _LEVEL_SMOOTHING * job.hessian_scale, 0, 0),
         *(settings.constrained > 0, branch.lower, branch.upper),
-        *(noise, key & 4095, (key >> 12 & 0xFFFF) % step, step),
+        *(noise, key % NOISE_STARTS, (key >> 12 & 0xFFFF) % step, step),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import predict, split
-from .booster import Growth, Shards, can_split, search_node
+from .booster import Growth, Shards, can_split, chance_gain, search_node
 from .hashing import mix, random_bits
 from .histogram import accumulate, add_rows, write_cells
 from .jit import helper
@@ -32,6 +32,7 @@ FINE_SCALE = 2.0**31
 
 _CHUNK = 2048  # rows that stay in cache from one group of columns to the next
 _ALWAYS_SAMPLED = 8.0
+_LEVEL_PENALTY = 0.5  # about what each level gains by chance, once levels are sorted
 
 
 @helper
@@ -136,11 +137,9 @@ def search(
         gains, cuts = split.best_cuts(
             cells, group.n_bins, to_sort, node, signs, scratch
         )
-        if group.categorical:
-            unit = job.variance * (
-                1 if settings.constrained else node.hessian + 2 * node.l2
-            )
-            penalty = load(scratch.n_levels, 0, LANES) * (settings.level_penalty * unit)
+        if group.categorical and settings.noise:
+            unit = _LEVEL_PENALTY * chance_gain(settings, job, branch)
+            penalty = load(scratch.n_levels, 0, LANES) * unit
             gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
         gains = where(
             splat(np.int32(candidate.lanes), LANES) >> iota(LANES) & 1 > 0, gains, -1

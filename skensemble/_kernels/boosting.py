@@ -34,6 +34,8 @@ from .histogram import FULL_SCALE, clear, read_cell
 from .jit import inline, kernel
 from .tree import CHILD, RULE, numeric_rule, write_level_set, write_sides
 
+_TOLERANCE = 5e-4  # a smaller relative fall in validation loss is no progress
+_TOP_RATE = 0.3
 _WORTH_SHARING = 2**14  # updates of a cell
 
 
@@ -52,9 +54,9 @@ def _record_round(b: Booster, output: Output) -> bool:
         output.losses[done - 1, 0] = totals[losses.TRAIN_LOSS]
         output.losses[done - 1, 1] = held
         progress.round += 1
-        if held < progress.best_loss * (1 - settings.tolerance):
+        if held < progress.best_loss * (1 - _TOLERANCE):
             progress.best_loss, progress.best_round = held, progress.round
-        patience = settings.patience + settings.patience_share * progress.best_round
+        patience = settings.patience + progress.best_round // 10
         progress.finished = progress.round >= progress.best_round + patience
     return done < len(output.losses) and not progress.finished
 
@@ -237,6 +239,8 @@ def _finish_tree(b: Booster, output: Output) -> None:
     settings, job, progress = b.settings[0], b.job[0], b.progress[0]
     forest, starts = output.forest, output.forest.starts[progress.n_trees]
     nodes, weights = forest.nodes[starts[0] :], forest.weights[starts[0] :]
+    rate = settings.learning_rate * (1 + settings.rate_growth * progress.round)
+    rate = min(rate, max(settings.learning_rate, _TOP_RATE))
     to_value, n_values = job.hessian_scale / job.gradient_scale, 0
     for index in range(progress.n_nodes - 1, -1, -1):
         child = nodes[index, CHILD]
@@ -253,10 +257,7 @@ def _finish_tree(b: Booster, output: Output) -> None:
         value /= max(curvature, settings.min_hessian, 1e-30)
         branch = b.growth.branches[index]
         value = min(max(value, branch.lower * to_value), branch.upper * to_value)
-        value *= min(
-            settings.learning_rate * (1 + settings.ramp * progress.round),
-            max(settings.learning_rate, 0.3),
-        )
+        value *= rate
         b.growth.values[index] = forest.values[starts[2] + n_values] = value
         nodes[index, RULE], nodes[index, CHILD] = job.output, ~n_values
         weights[index], output.gains[starts[0] + index] = weight / FINE_SCALE, 0
