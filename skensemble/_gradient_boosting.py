@@ -56,8 +56,8 @@ _documented = shared_docs(
         is 30%, or the square root of their number if that is more.
     split_noise : float or "auto", default="auto"
         The scale of a random bonus on each split's gain, in units of what a split of
-        pure noise gains. Above 0, a node also tries only some thresholds, and
-        discounts features with many levels. ``"auto"`` follows the table's size, but
+        pure noise gains. Above 0, a node also tries only some thresholds.
+        ``"auto"`` follows the table's size, but
         is 0 if `subsample` and `max_features` are 1.0, so that nothing is random.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 for a feature with which the prediction may only rise, -1 for one with

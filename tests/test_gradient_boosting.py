@@ -17,7 +17,7 @@ def booster(n_classes, *args, **parameters):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize(
-    "variant", ["depth", "leaves", "unlimited", "missing", "weights", "monotonic"]
+    "variant", ["depth", "leaves", "unlimited", "missing", "weights", "monotonic", "zeros"]
 )
 def test_deterministic_settings_are_hist_gradient_boosting(n_classes, variant):
     X, y = prebinned()
@@ -33,6 +33,9 @@ def test_deterministic_settings_are_hist_gradient_boosting(n_classes, variant):
     weight = None
     if variant == "missing":
         X[rng.random(X.shape) < 0.1] = np.nan
+    elif variant == "zeros":  # most columns are summed sparsely
+        X = np.column_stack([X, *(prebinned(seed=k)[0] for k in range(1, 9))])
+        X[:, 2:] *= rng.random((1500, 52)) < 0.1
     elif variant == "weights":
         weight = rng.uniform(0.6, 1.4, len(y))
         weight /= np.sort(weight)[749]  # our unit of weight

@@ -12,9 +12,10 @@ from .._kernels.team import FLAG_SPACING
 from .._kernels.tree import MAX_SET_WORDS, Forest
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, read_only, round_up
-from .binning import bin_for_training, group_columns
+from .binning import bin_for_training
 from .calibration import fit_scale
 from .forest import empty_forest, first_trees, join, search_scratch
+from .layout import group_columns
 from .prediction import tabulate_stumps
 from .rows import distinct_rows, hash_table
 from .training import Training

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from .._kernels import binning as kernels
 from .._kernels.binning import N_BINS, TILE, Bins
-from .._kernels.histogram import GROUP
 from .._kernels.tree import MAX_COLUMNS
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, float_type, read_only, round_up
@@ -144,20 +143,6 @@ def _level_edges(n_levels: int) -> list[np.ndarray]:
 def count_bins(bins: Bins) -> np.ndarray:
     """Return each column's number of bins, the one for missing values included."""
     return np.diff(bins.edge_starts) + 2
-
-
-def group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
-    """Cut the columns into groups of one kind. Also return their histograms' size."""
-    n_numeric = int(np.sum(~data.categorical))
-    groups, size = [], 0
-    for categorical, kind in enumerate(
-        np.split(np.arange(len(data.n_bins)), [n_numeric])
-    ):
-        for part in blocks(len(kind), LANES):
-            n_bins = int(data.n_bins[kind[part]].max())
-            groups.append((kind[part][0], len(kind[part]), n_bins, size, categorical))
-            size += n_bins * LANES * width
-    return np.array(groups, GROUP), size
 
 
 def empty_bins(n_columns: int, n_rows: int) -> np.ndarray:

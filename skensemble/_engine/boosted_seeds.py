@@ -7,10 +7,12 @@ import numpy as np
 
 from .._kernels.binning import TILE, Bins
 from .._kernels.hashing import hash_column
+from .._kernels.histogram import NARROW, WIDE
 from .arrays import aligned_zeros, read_only, round_up
 from .binning import bin_for_training
 from .boosting import Booster, Member, Recipe
 from .holdout import count_pieces, hold_out_groups, hold_out_rows
+from .layout import lay_out
 from .rows import distinct_rows, hash_table
 from .training import Training, target_scale, weight_in_rows
 from .workers import Workers
@@ -97,10 +99,14 @@ class BoostedSeeds:
             self._padded(np.append(held, self.held_weight), np.float32),
         )
         del held
-        return Booster(self.data, self.target, weights, recipe, seed, n_threads)
+        return Booster(self.data, self.layout, self.target, weights, recipe, seed, n_threads)
 
     def train(self, recipe: Recipe, seeds: np.ndarray, step: int) -> Iterator[None]:
         """Train all seeds, yielding after each `step` rounds. See `members`."""
+        # A narrow cell's hessian must tell whether a leaf is large enough.
+        is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
+        is_narrow = recipe.loss.unit_hessian and is_count
+        self.layout = lay_out(self.data, NARROW if is_narrow else WIDE)
         self.running: dict[int, Booster] = {}
         self.finished: dict[int, Member] = {}
         team_size = max(self.workers.n_threads // len(seeds), 1)

@@ -6,14 +6,15 @@ import numpy as np
 
 from .._kernels import booster as state
 from .._kernels import boosting as kernels
-from .._kernels.histogram import NARROW, WIDE
+from .._kernels.histogram import NARROW
 from .._kernels.losses import SUMS_PER_OUTPUT, Rows
 from .._kernels.team import FLAG_SPACING
 from .._kernels.tree import MAX_SET_WORDS, Forest
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, round_up
-from .binning import Binned, group_columns
+from .binning import Binned
 from .forest import empty_forest, first_trees, join, search_scratch
+from .layout import Layout
 from .losses import Loss
 from .prediction import prediction_scratch
 from .workers import checkpoint
@@ -61,13 +62,14 @@ class Booster:
     def __init__(
         self,
         data: Binned,
+        layout: Layout,
         target: np.ndarray,
         weights: tuple[np.ndarray, np.ndarray],
         recipe: Recipe,
         seed: int,
         n_threads: int,
     ) -> None:
-        self.data, self.recipe = data, recipe
+        self.data, self.layout, self.recipe = data, layout, recipe
         weight, held_weight = weights
         self.total_weights = np.array([w.sum(dtype=np.float64) for w in weights])
         self.stops_early = recipe.patience is not None and self.total_weights[1] > 0
@@ -75,7 +77,7 @@ class Booster:
         n_rows, n_columns = len(target), len(data.n_bins)
         self.n_threads = min(n_threads, n_rows * n_columns // _CELLS_PER_THREAD + 1)
         self.max_leaves = min(recipe.max_leaves, 2 ** min(recipe.max_depth, 31), n_rows)
-        settings = self._settings(weight, seed)
+        settings = self._settings(seed)
         shape = (recipe.n_outputs, n_rows)
         rows = Rows(
             *(target, weight, held_weight, aligned_zeros(shape, np.float64)),
@@ -99,17 +101,13 @@ class Booster:
         self.scratch = [self._scratch() for _ in range(self.n_threads)]
         self.batches: list[Member] = []
 
-    def _settings(self, weight: np.ndarray, seed: int) -> np.ndarray:
+    def _settings(self, seed: int) -> np.ndarray:
         recipe = self.recipe
-        counts_hessian = recipe.loss.unit_hessian and np.all(weight == np.rint(weight))
-        is_narrow = counts_hessian or (
-            recipe.loss.unit_hessian and recipe.min_rows == 1
-        )
         values = recipe._asdict() | {
             "loss": recipe.loss.code,
             "min_hessian": recipe.loss.min_hessian,
-            "width": NARROW if is_narrow else WIDE,
-            "counts_hessian": counts_hessian,
+            "width": self.layout.width,
+            "counts_hessian": self.layout.width == NARROW and recipe.min_rows > 1,
             "max_leaves": self.max_leaves,
             "best_first": recipe.max_leaves < 2 ** min(recipe.max_depth, 31),
             "constrained": recipe.signs.any(),
@@ -127,16 +125,18 @@ class Booster:
             order=aligned_zeros((2, n_rows), np.uint32),
             ranges=aligned_zeros((n_shards, n_nodes + 4, 2), np.int64),
             leaf_sums=aligned_zeros((n_shards, 4 * n_nodes), np.int64),
+            totals=aligned_zeros((n_shards, 8), np.int64),
+            cells=aligned_zeros((n_shards, 4 * LANES), np.int64),
             lanes=aligned_zeros((n_shards, n_sums * LANES), np.float32),
         )
 
     def _growth(self, n_rows: int, settings: Any) -> state.Growth:
-        width = int(settings["width"])
-        groups, size = group_columns(self.data, width)
+        groups, size, width, rare = self.layout
         # Depth first, the smaller child comes first, so few leaves are ever open.
         n_open = self.max_leaves if settings["best_first"] else min(self.max_leaves, 32)
         return state.Growth(
             groups=groups,
+            rare=rare,
             signs=np.pad(self.recipe.signs, (0, LANES)).astype(np.float32),
             stats=aligned_zeros(n_rows * width, np.int32),
             histograms=aligned_zeros((self.n_threads + n_open, size), np.int32),

@@ -29,7 +29,7 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
         allocate(MAX_SLOTS, np.float64),
         allocate((4, WALKERS + 16), np.int32),
         np.empty(BLOCK, np.uint32),
-        allocate(64, np.int64),
+        np.empty(8, np.uint32),
     )
 
 

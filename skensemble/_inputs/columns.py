@@ -26,15 +26,25 @@ class Levels(NamedTuple):
     """Whether the column's dtype is categorical, as opposed to plain text."""
 
 
+def read_pandas(series: Any, name: Any) -> np.ndarray | Levels:
+    """Read a pandas series. Going through narwhals would be most of a prediction."""
+    dtype = series.dtype
+    if dtype.name == "category":
+        values = series.array
+        return Levels(values.codes.astype(np.intp), values.categories.tolist(), True)
+    if dtype.kind in "OU":
+        codes, values = series.factorize()
+        return _settle(Levels(codes, values.tolist(), declared=False), name)
+    if isinstance(dtype, np.dtype):
+        return read_array(series.to_numpy(), name)
+    return read_series(nw.from_native(series, series_only=True), name)
+
+
 def read_series(series: Any, name: Any) -> np.ndarray | Levels:
     """Read a narwhals series."""
     dtype = series.dtype
     declared = dtype in (nw.Categorical, nw.Enum)
-    if nw.dependencies.is_pandas_like_series(native := series.to_native()):
-        if declared or dtype in (nw.String, nw.Object):
-            codes, values = native.factorize()
-            return _settle(Levels(codes, values.tolist(), declared), name)
-    elif declared or dtype == nw.String:
+    if declared or dtype == nw.String:
         series = series.cast(nw.String)
         values = series.drop_nulls().unique().to_list()
         if not values:
@@ -154,10 +164,10 @@ def learn_categories(column: Levels, weight: np.ndarray | None) -> list[Any]:
 
 def _plain(value: Any) -> Any:
     """Reduce a level to a builtin, so that a saved model needs no other library."""
-    if isinstance(value, np.generic) and not isinstance(value, _TIME):
-        value = value.item()
     if type(value) in (str, bytes, int, float, bool):
         return value
+    if isinstance(value, np.generic) and not isinstance(value, _TIME):
+        return value.item()
     return _as_number(value, "") if isinstance(value, _TIME + _NUMBER) else str(value)
 
 

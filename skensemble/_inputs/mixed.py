@@ -60,11 +60,14 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         _check_shape(estimator, X, frame.shape, reset)
-        dtypes = getattr(X, "dtypes", [])
-        if _is_one_numeric_block(dtypes):
-            return np.asarray(X), frame.columns
-        table = [columns.read_series(s, s.name) for s in frame.iter_columns()]
-        return table, frame.columns
+        names = frame.columns
+        if not nw.dependencies.is_pandas_dataframe(X):
+            return list(map(columns.read_series, frame.iter_columns(), names)), names
+        first, *others = X.dtypes
+        is_plain = isinstance(first, np.dtype) and first.kind in "biuf"
+        if is_plain and all(dtype is first for dtype in others):
+            return np.asarray(X), names  # usually a view
+        return [columns.read_pandas(series, name) for name, series in X.items()], names
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind not in "biuf":
         X = np.array(X, dtype=object)  # so that numbers beside text stay numbers
     if isinstance(X, np.ma.MaskedArray):
@@ -77,13 +80,6 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         return list(map(columns.read_array, X.T, names)), names
     X = check_numeric_table(estimator, X, reset=reset)
     return X, list(range(X.shape[1]))
-
-
-def _is_one_numeric_block(dtypes: Any) -> bool:
-    """Tell whether a pandas frame can be viewed as an array, without a copy."""
-    kinds = set(dtypes)
-    first = next(iter(kinds), None)
-    return len(kinds) == 1 and isinstance(first, np.dtype) and first.kind in "biuf"
 
 
 def _check_shape(estimator: Any, X: Any, shape: tuple[int, ...], reset: bool) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .jit import inline, record
 from .losses import Rows
+from .sparse_histogram import RareCells
 from .split import NOISE_STARTS, Node
 from .tree import Forest
 
@@ -54,6 +55,9 @@ class Shards(NamedTuple):
     ranges: np.ndarray
     """(shard, node, start or stop) in `order`."""
     leaf_sums: np.ndarray
+    totals: np.ndarray
+    """The gradient, hessian and count of the root's rows."""
+    cells: np.ndarray
     lanes: np.ndarray
 
 
@@ -61,6 +65,7 @@ class Growth(NamedTuple):
     """The tree that is being grown."""
 
     groups: np.ndarray
+    rare: RareCells
     signs: np.ndarray
     stats: np.ndarray
     histograms: np.ndarray

@@ -7,9 +7,10 @@ import numpy as np
 from . import predict, split
 from .booster import Growth, Shards, can_split, chance_gain, search_node
 from .hashing import mix, random_bits
-from .histogram import accumulate, add_rows, write_cells
+from .histogram import NARROW, accumulate, add_rows, clear, write_cells
 from .jit import helper
 from .losses import Rows
+from .sparse_histogram import add_rare, fill_common_bins
 from .vector import (
     LANES,
     bitmask,
@@ -21,6 +22,7 @@ from .vector import (
     lowest_bit,
     maximum,
     reduce_max,
+    reduce_sum,
     rint,
     splat,
     store,
@@ -43,6 +45,7 @@ def quantize(
     residuals, hessians = rows.residuals[job.output], rows.hessians[job.output]
     order = shards.order[0]
     start = n = shards.bounds[shard]
+    g_total = h_total = n_total = splat(np.int32(0), LANES)
     for i in range(start, shards.bounds[shard + 1], LANES):
         g, h = load(residuals, i, LANES), load(hessians, i, LANES)
         weight, numbers = load(rows.weight, i, LANES), iota(LANES) + i
@@ -58,6 +61,9 @@ def quantize(
         hessian = convert(maximum(rint(h * job.hessian_scale), 1.0), np.int32)
         count = convert(maximum(rint(weight), 1.0), np.int32)
         write_cells(stats, i, (gradient, hessian, count), settings.width)
+        g_total += gradient
+        h_total += where(weight > 0, hessian, 0)
+        n_total += where(weight > 0, hessian if settings.width == NARROW else count, 0)
         sampled = bitmask(weight > 0)
         if sampled == 2**LANES - 1:
             store(order, n, convert(numbers, np.uint32))
@@ -67,6 +73,9 @@ def quantize(
             order[np.uint64(n)] = i + k
             n += int(sampled >> np.uint64(k)) & 1
     shards.ranges[shard, 0, 0], shards.ranges[shard, 0, 1] = start, n
+    totals = shards.totals[shard]
+    totals[0], totals[1] = reduce_sum(g_total), reduce_sum(h_total)
+    totals[2] = reduce_sum(n_total)
 
 
 @helper
@@ -85,20 +94,36 @@ def partition(
 
 @helper
 def fill(
-    histogram: np.ndarray,
-    groups: np.ndarray,
-    by_row: np.ndarray,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    width: int,
+    job: Any, growth: Growth, shards: Shards, by_row: np.ndarray, width: int, shard: int
 ) -> None:
-    """Add rows to the histograms of all columns."""
-    for first in range(0, len(rows), _CHUNK):
-        for group in groups:
-            cells, chunk = histogram[group.offset :], rows[first : first + _CHUNK]
-            add_rows(
-                cells, by_row, group.first_column, group.n_lanes, chunk, stats, width
-            )
+    """Build one thread's part of a node's histograms.
+
+    That is its own rows, in a histogram of its own, or else all rows in the groups
+    that it will search, which then never leave its cache.
+    """
+    built, n_shards = growth.branches[job.built], len(shards.ranges)
+    own = shard - 1 if job.n_private and shard else built.slot
+    histogram, is_sparse = growth.histograms[own], len(growth.rare.starts) > 0
+    first_group, step, sources = 0, 1, range(shard, shard + 1)
+    if not job.n_private:
+        sources = range(0, n_shards)
+        if not is_sparse:
+            first_group, step = shard, n_shards
+        elif shard:
+            return
+    groups = growth.groups[first_group::step]
+    for group in groups:
+        clear(histogram[group.offset :], group.n_bins * LANES * width)
+    for source in sources:
+        start, stop = shards.ranges[source, job.built, 0], shards.ranges[source, job.built, 1]
+        for first in range(start, stop, _CHUNK):
+            rows = shards.order[built.depth & 1][first : min(first + _CHUNK, stop)]
+            if is_sparse:
+                add_rare(histogram, growth.rare, rows, growth.stats, width)
+            for group in groups:
+                if not group.sparse:
+                    cells, column = histogram[group.offset :], group.first_column
+                    add_rows(cells, by_row, column, group.n_lanes, rows, growth.stats, width)
 
 
 @helper
@@ -117,6 +142,10 @@ def search(
     cells = histograms[built.slot][group.offset :]
     for private in range(n_private):
         accumulate(cells, histograms[private][group.offset :], size, 1)
+    if group.sparse:
+        common = growth.rare.common_bins[group.first_column :][: group.n_lanes]
+        sums = built.hessian, built.gradient, built.rows, 0
+        fill_common_bins(cells, group.n_bins, common, sums, settings.width)
     for child in range(1 + (job.other > 0)):
         branch = growth.branches[job.other] if child else built
         candidate = growth.candidates[index, child]
@@ -137,7 +166,7 @@ def search(
         gains, cuts = split.best_cuts(
             cells, group.n_bins, to_sort, node, signs, scratch
         )
-        if group.categorical and settings.noise:
+        if group.categorical:
             unit = _LEVEL_PENALTY * chance_gain(settings, job, branch)
             penalty = load(scratch.n_levels, 0, LANES) * unit
             gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
@@ -160,6 +189,7 @@ def sum_leaves(
     stop: int,
     scratch: predict.Scratch,
     leaves: np.ndarray,
+    cells: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Find every row's leaf, and total each leaf's residuals, hessians and weights."""
@@ -179,10 +209,10 @@ def sum_leaves(
                 convert(load(hessians, i, LANES), np.float64) * h_scale, np.int64
             )
             w = convert(load(rows.weight, i, LANES) * FINE_SCALE, np.int64)
-            store(scratch.cells, 0, interleave(interleave(g, w), interleave(h, w)))
+            store(cells, 0, interleave(interleave(g, w), interleave(h, w)))
             for k in range(LANES):
                 at = 4 * np.int64(leaves[np.uint64(i + k)])
-                store(sums, at, load(sums, at, 4) + load(scratch.cells, 4 * k, 4))
+                store(sums, at, load(sums, at, 4) + load(cells, 4 * k, 4))
 
 
 @helper

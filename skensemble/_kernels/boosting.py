@@ -30,13 +30,13 @@ from .booster import (
 )
 from .booster_tasks import FINE_SCALE
 from .hashing import random_bits, to_index
-from .histogram import FULL_SCALE, clear, read_cell
+from .histogram import FULL_SCALE
 from .jit import inline, kernel
 from .tree import CHILD, RULE, numeric_rule, write_level_set, write_sides
 
 _TOLERANCE = 5e-4  # a smaller relative fall in validation loss is no progress
 _TOP_RATE = 0.3
-_WORTH_SHARING = 2**14  # updates of a cell
+_MANY_ROWS = 4096  # enough to pay for adding up the threads' histograms
 
 
 @inline
@@ -98,17 +98,12 @@ def _give_slot(progress: Any, free_slots: np.ndarray, slot: int) -> None:
 
 
 @inline
-def _sum_root(b: Booster, n_private: int) -> None:
-    """Total the root from the histogram of its first column."""
-    root, histograms = b.growth.branches[0], b.growth.histograms
+def _sum_root(root: Any, totals: np.ndarray) -> None:
     root.gradient = root.hessian = root.rows = 0
-    for part in range(n_private + 1):
-        cells = histograms[part if part < n_private else root.slot]
-        for bin in range(b.growth.groups[0].n_bins):
-            gradient, hessian, rows = read_cell(cells, bin, 0, b.settings[0].width)
-            root.gradient += gradient
-            root.hessian += hessian
-            root.rows += rows
+    for shard in range(len(totals)):
+        root.gradient += totals[shard, 0]
+        root.hessian += totals[shard, 1]
+        root.rows += totals[shard, 2]
 
 
 @inline
@@ -283,11 +278,13 @@ def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool
         job.kind = QUANTIZE
     elif done in (QUANTIZE, PARTITION):
         job.kind = FILL
-        shared = _size(b.shards, job.built) * len(data.n_bins) >= _WORTH_SHARING
-        job.n_private = len(b.shards.bounds) - 2 if shared else 0
+        n_rows, n_shards = _size(b.shards, job.built), len(b.shards.ranges)
+        has_groups = len(growth.groups) >= n_shards and not len(growth.rare.starts)
+        by_rows = n_rows >= (_MANY_ROWS if has_groups else _MANY_ROWS // 4)
+        job.n_private, shared = (n_shards - 1) * by_rows, by_rows or has_groups
     elif done == FILL:
         if job.built == 0:
-            _sum_root(b, job.n_private)
+            _sum_root(growth.branches[0], b.shards.totals)
         _draw_candidates(b, len(data.n_bins))
         job.kind, shared = SEARCH, len(growth.groups) > 1
     elif done == SEARCH:
@@ -303,7 +300,7 @@ def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool
                 )
                 job.kind, shared = (
                     PARTITION,
-                    _size(b.shards, leaf) >= _WORTH_SHARING // 16,
+                    _size(b.shards, leaf) >= _MANY_ROWS // 4,
                 )
                 break
             _give_slot(progress, growth.free_slots, slot)
@@ -351,16 +348,7 @@ def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> No
         ranges[left, 0], ranges[left, 1] = start, middle
         ranges[left + 1, 0], ranges[left + 1, 1] = middle, stop
     elif job.kind == FILL:
-        built = growth.branches[job.built]
-        cells = growth.histograms[shard - 1 if shard and job.n_private else built.slot]
-        if job.n_private or not shard:
-            clear(cells, len(cells))
-        rows = shards.order[built.depth & 1][
-            ranges[job.built, 0] : ranges[job.built, 1]
-        ]
-        booster_tasks.fill(
-            cells, growth.groups, data.by_row, rows, growth.stats, settings.width
-        )
+        booster_tasks.fill(job, growth, shards, data.by_row, settings.width, shard)
     elif job.kind == SEARCH:
         for group in range(shard, len(growth.groups), len(shards.ranges)):
             booster_tasks.search(
@@ -372,7 +360,7 @@ def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> No
         booster_tasks.sum_leaves(
             *(job, b.rows, forest.nodes[starts[0] : starts[0] + progress.n_nodes]),
             *(forest.level_sets[starts[1] :], data.by_column, start, stop, scratch[1]),
-            *(shards.order[0], shards.leaf_sums[shard]),
+            *(shards.order[0], shards.cells[shard], shards.leaf_sums[shard]),
         )
     else:
         scores, leaves = b.rows.scores[job.output], shards.order[0]

@@ -27,14 +27,15 @@ NARROW, WIDE = 2, 4
 FULL_SCALE = 2.0**30
 """What a channel's absolute values add up to. The rest is room for rounding."""
 
-GROUP = record("first_column n_lanes n_bins offset categorical")
+GROUP = record("first_column n_lanes n_bins offset categorical sparse")
 """Adjacent columns that share a histogram, and where it starts."""
 
 _AHEAD = 24
 
 
 @inline
-def _add_cell(cells: np.ndarray, at: int, cell: Vector, width: int) -> None:
+def add_cell(cells: np.ndarray, at: int, cell: Vector, width: int) -> None:
+    """Add a cell, given as int64, to the one at an index."""
     total = reinterpret(load(cells, at, width), np.int64) + cell
     store(cells, at, reinterpret(total, np.int32))
 
@@ -61,7 +62,7 @@ def _add_rows(
             if k == n_lanes:
                 break
             bin = lane(words, k >> 3) >> 8 * (k & 7) & 255
-            _add_cell(cells, (bin * LANES + k) * width, cell, width)
+            add_cell(cells, (bin * LANES + k) * width, cell, width)
 
 
 @helper
@@ -107,7 +108,7 @@ def _add_chosen(
             if k == len(columns):
                 break
             bin = np.int64(bins[np.uint64(columns[k])])
-            _add_cell(cells, plane + (bin * LANES + k) * width, cell, width)
+            add_cell(cells, plane + (bin * LANES + k) * width, cell, width)
 
 
 @helper

@@ -30,8 +30,9 @@ from .vector import (
     iota,
     lane,
     load,
+    lookup,
     pick,
-    reduce_max,
+    reinterpret,
     splat,
     store,
     where,
@@ -54,17 +55,13 @@ class Scratch(NamedTuple):
     slot_values: np.ndarray
     walkers: np.ndarray
     leaves: np.ndarray
-    cells: np.ndarray
+    words: np.ndarray
 
 
 @inline
-def _in_level_set(bins: np.ndarray, at: int, words: np.ndarray, start: int) -> Vector:
-    """Test 64 bins against the level set whose bits are `words[start:]`."""
-    levels = load(bins, at, 64)
-    index, byte = levels >> 3, splat(np.uint8(0), 64)
-    for k in range((int(reduce_max(levels)) >> 3) + 1):
-        byte = where(index == k, words[start + (k >> 2)] >> (8 * (k & 3)), byte)
-    return (byte >> (levels & 7)) & 1 != 0
+def _in_level_set(bins: Vector, set_bytes: Vector) -> Vector:
+    powers = splat(np.uint8(1), 32) << (convert(iota(32), np.uint8) & 7)
+    return lookup(set_bytes, bins >> 3) & lookup(powers, bins) != 0
 
 
 @helper
@@ -96,9 +93,12 @@ def _fill_slots(
                 )
                 store(slots, i, where((now == slot) & right, n_slots, now))
         else:
+            for k in range(min(8, len(level_sets) - ~rule - 1)):
+                scratch.words[k] = level_sets[~rule + 1 + k]
+            set_bytes = reinterpret(load(scratch.words, 0, 8), np.uint8)
             for i in range(0, n, 64):
                 now = load(slots, i, 64)
-                right = _in_level_set(bins, at + i, level_sets, ~rule + 1)
+                right = _in_level_set(load(bins, at + i, 64), set_bytes)
                 store(slots, i, where((now == slot) & right, n_slots, now))
         scratch.slot_of_node[child], scratch.slot_of_node[child + 1] = slot, n_slots
         n_slots += 1
