@@ -17,7 +17,8 @@ def booster(n_classes, *args, **parameters):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize(
-    "variant", ["depth", "leaves", "unlimited", "missing", "weights", "monotonic", "zeros"]
+    "variant",
+    ["depth", "leaves", "unlimited", "missing", "weights", "monotonic", "zeros"],
 )
 def test_deterministic_settings_are_hist_gradient_boosting(n_classes, variant):
     X, y = prebinned()

@@ -99,7 +99,9 @@ class BoostedSeeds:
             self._padded(np.append(held, self.held_weight), np.float32),
         )
         del held
-        return Booster(self.data, self.layout, self.target, weights, recipe, seed, n_threads)
+        return Booster(
+            self.data, self.layout, self.target, weights, recipe, seed, n_threads
+        )
 
     def train(self, recipe: Recipe, seeds: np.ndarray, step: int) -> Iterator[None]:
         """Train all seeds, yielding after each `step` rounds. See `members`."""

@@ -105,6 +105,7 @@ class Booster:
         recipe = self.recipe
         values = recipe._asdict() | {
             "loss": recipe.loss.code,
+            "floor": recipe.loss.floor,
             "min_hessian": recipe.loss.min_hessian,
             "width": self.layout.width,
             "counts_hessian": self.layout.width == NARROW and recipe.min_rows > 1,
@@ -126,6 +127,7 @@ class Booster:
             ranges=aligned_zeros((n_shards, n_nodes + 4, 2), np.int64),
             leaf_sums=aligned_zeros((n_shards, 4 * n_nodes), np.int64),
             totals=aligned_zeros((n_shards, 8), np.int64),
+            cuts=np.zeros((n_shards, 2), state.CUT),
             cells=aligned_zeros((n_shards, 4 * LANES), np.int64),
             lanes=aligned_zeros((n_shards, n_sums * LANES), np.float32),
         )
@@ -141,10 +143,10 @@ class Booster:
             stats=aligned_zeros(n_rows * width, np.int32),
             histograms=aligned_zeros((self.n_threads + n_open, size), np.int32),
             branches=np.zeros(2 * self.max_leaves, state.BRANCH),
-            candidates=aligned_zeros((len(groups), 2), state.CANDIDATE),
+            cuts=np.zeros(2 * self.max_leaves, state.CUT),
+            candidates=np.zeros((2, len(groups)), np.int64),
             open_leaves=np.zeros(n_open + 1, np.int64),
             free_slots=np.zeros(n_open + 1, np.int64),
-            sides=aligned_zeros(256, np.uint8),
             values=np.zeros(2 * self.max_leaves),
         )
 

@@ -32,7 +32,9 @@ def group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
     for categorical, kind in enumerate(kinds):
         for part in blocks(len(kind), LANES):
             n_bins = int(data.n_bins[kind[part]].max())
-            groups.append((kind[part][0], len(kind[part]), n_bins, size, categorical, 0))
+            groups.append(
+                (kind[part][0], len(kind[part]), n_bins, size, categorical, 0)
+            )
             size += n_bins * LANES * width
     return np.array(groups, GROUP), size
 
@@ -46,7 +48,9 @@ def lay_out(data: Binned, width: int) -> Layout:
     common = np.sort(sample, axis=0, kind="stable")[len(sample) // 2]
     savings = 1 - _COST_OF_A_RARE_CELL * np.mean(sample != common, axis=0)
     savings = np.maximum(np.add.reduceat(savings, groups["first_column"]), 0)
-    rare = RareCells(np.pad(common, (0, LANES)), np.zeros(0, np.uint64), np.zeros(0, np.uint32))
+    rare = RareCells(
+        np.pad(common, (0, LANES)), np.zeros(0, np.uint64), np.zeros(0, np.uint32)
+    )
     if savings.sum() > _COST_OF_A_SPARSE_ROW and size < 2**32:
         groups["sparse"] = savings > 0
         rare = rare._replace(starts=np.zeros(n_rows + 1, np.uint64))

@@ -18,6 +18,11 @@ class Loss(NamedTuple):
     """Whether a row's hessian is its weight, so that histograms need not hold both."""
     min_hessian: float
     """The least curvature, in rows, on which a Newton step is taken."""
+    floor: float
+    """The share of the first loss below which progress is measured against that share.
+
+    The log loss of separable classes would otherwise keep improving for ever.
+    """
 
 
 def _mean(target: np.ndarray, weight: np.ndarray, n_outputs: int) -> np.ndarray:
@@ -33,6 +38,6 @@ def _log_odds(target: np.ndarray, weight: np.ndarray, n_outputs: int) -> np.ndar
 def loss_for(n_classes: int) -> Loss:
     """Return squared error for 0 classes, and otherwise log loss."""
     if n_classes == 0:
-        return Loss(SQUARED, _mean, unit_hessian=True, min_hessian=0.0)
+        return Loss(SQUARED, _mean, unit_hessian=True, min_hessian=0.0, floor=1e-6)
     code = BINOMIAL if n_classes == 2 else MULTINOMIAL
-    return Loss(code, _log_odds, unit_hessian=False, min_hessian=1e-3)
+    return Loss(code, _log_odds, unit_hessian=False, min_hessian=1e-3, floor=0.3)

@@ -150,8 +150,10 @@ def _search(s: State, data: Any, rounds: Rounds, scratch: Scratch) -> None:
             write_cells(
                 s.cells, bin * LANES, (cell_1 - cell_0, cell_1 + cell_0, now_0), NARROW
             )
-        to_sort = (1 << group.n_lanes) - 1 if group.categorical else 0
-        gains, cuts = best_cuts(s.cells, group.n_bins, to_sort, node, no_signs, scratch)
+        lanes, is_set = (1 << group.n_lanes) - 1, group.categorical > 0
+        gains, cuts = best_cuts(
+            s.cells, group.n_bins, lanes, is_set, node, no_signs, scratch
+        )
         if reduce_max(gains) > best:
             best = reduce_max(gains)
             winner = lowest_bit(bitmask(gains == best))
@@ -162,14 +164,14 @@ def _search(s: State, data: Any, rounds: Rounds, scratch: Scratch) -> None:
             split = describe_cut(
                 s.cells,
                 group.n_bins,
-                to_sort > 0,
+                is_set,
                 winner,
                 cut,
                 node,
                 scratch,
                 rounds.sides,
             )
-            if not to_sort:
+            if not is_set:
                 threshold = split.threshold if split.next_bin else 255
                 write_sides(
                     numeric_rule(0, threshold, split.missing_right), rounds.sides

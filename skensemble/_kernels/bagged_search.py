@@ -192,8 +192,10 @@ def best_split(
         n_bins = n_ranked + 1 if n_ranked else n_bins
         _fill(data.by_row, rows, columns, n_bins, n_ranked > 0, node, buffers)
         categorical = data.categorical[columns[0]]
-        to_sort = (1 << n_lanes) - 1 if categorical else 0
-        gains, cuts = best_cuts(buffers.cells, n_bins, to_sort, node, no_signs, scratch)
+        lanes = (1 << n_lanes) - 1
+        gains, cuts = best_cuts(
+            buffers.cells, n_bins, lanes, categorical, node, no_signs, scratch
+        )
         gain = reduce_max(gains)
         if gain < max(best, 0):
             continue

@@ -25,25 +25,26 @@ START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8
 SETTINGS = record(
     "loss width counts_hessian max_depth max_leaves best_first min_rows n_candidates"
     " constrained seed patience n_cuts",
-    "learning_rate rate_growth l2 min_hessian subsample noise",
+    "learning_rate rate_growth l2 min_hessian subsample noise floor",
 )
-BRANCH = record(
-    "gradient hessian rows depth slot key group lane cut",
-    "gain lower upper",
+BRANCH = record("gradient hessian rows depth slot key", "lower upper")
+"""A node of the growing tree, with the slot of its histograms."""
+CUT = np.dtype(
+    record("column rule gradient hessian rows", "gain").descr
+    + [("sides", np.uint8, 256)],
+    align=True,
 )
-"""A node of the growing tree, with its histogram's slot and its best cut."""
+"""A node's best split, with the sums on its left. The rule is -1 for categories."""
 JOB = record(
-    "kind shared output key parent built other n_private",
+    "kind shared output key parent built other n_private by_groups",
     "gradient_scale hessian_scale variance",
 )
 """What the threads do next. `built` gets a histogram from its rows, and its sibling
 `other` by subtraction."""
 PROGRESS = record(
     "round best_round finished n_trees n_nodes n_set_words n_open n_free",
-    "best_loss",
+    "best_loss first_loss",
 )
-CANDIDATE = record("lanes lane cut", "gain")
-"""The lanes of a group that a node may split on, and the best of them."""
 
 
 class Shards(NamedTuple):
@@ -57,6 +58,8 @@ class Shards(NamedTuple):
     leaf_sums: np.ndarray
     totals: np.ndarray
     """The gradient, hessian and count of the root's rows."""
+    cuts: np.ndarray
+    """The best in its groups, for each new node."""
     cells: np.ndarray
     lanes: np.ndarray
 
@@ -71,10 +74,11 @@ class Growth(NamedTuple):
     histograms: np.ndarray
     """One for each further shard, then one for each open leaf."""
     branches: np.ndarray
+    cuts: np.ndarray
     candidates: np.ndarray
+    """(new node, group): the lanes that the node may split on."""
     open_leaves: np.ndarray
     free_slots: np.ndarray
-    sides: np.ndarray
     values: np.ndarray
 
 
@@ -99,7 +103,8 @@ class Booster(NamedTuple):
 
 
 @inline
-def _l2(settings: Any, job: Any) -> float:
+def scaled_l2(settings: Any, job: Any) -> float:
+    """Return the penalty in the histogram's units."""
     return min(settings.l2 * job.hessian_scale, 2.0**55)  # so that products fit float32
 
 
@@ -108,13 +113,13 @@ def chance_gain(settings: Any, job: Any, branch: Any) -> float:
     """Return what a split of pure noise gains, on the scale of the search."""
     if settings.constrained:
         return job.variance
-    return job.variance * (branch.hessian + 2 * _l2(settings, job))
+    return job.variance * (branch.hessian + 2 * scaled_l2(settings, job))
 
 
 @inline
 def search_node(settings: Any, job: Any, branch: Any, key: int, n_bins: int) -> Node:
     """Put a branch and the limits in the histogram's units."""
-    l2 = _l2(settings, job)
+    l2 = scaled_l2(settings, job)
     noise = settings.noise * chance_gain(settings, job, branch)
     step = max(n_bins // settings.n_cuts, 1)
     return Node(

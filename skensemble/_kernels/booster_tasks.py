@@ -6,11 +6,12 @@ import numpy as np
 
 from . import predict, split
 from .booster import Growth, Shards, can_split, chance_gain, search_node
-from .hashing import mix, random_bits
+from .hashing import mix, random_bits, to_index
 from .histogram import NARROW, accumulate, add_rows, clear, write_cells
-from .jit import helper
+from .jit import helper, inline
 from .losses import Rows
 from .sparse_histogram import add_rare, fill_common_bins
+from .tree import numeric_rule
 from .vector import (
     LANES,
     bitmask,
@@ -107,15 +108,15 @@ def fill(
     first_group, step, sources = 0, 1, range(shard, shard + 1)
     if not job.n_private:
         sources = range(0, n_shards)
-        if not is_sparse:
-            first_group, step = shard, n_shards
-        elif shard:
-            return
+        first_group, step = shard, n_shards if job.by_groups else 1
     groups = growth.groups[first_group::step]
     for group in groups:
         clear(histogram[group.offset :], group.n_bins * LANES * width)
     for source in sources:
-        start, stop = shards.ranges[source, job.built, 0], shards.ranges[source, job.built, 1]
+        start, stop = (
+            shards.ranges[source, job.built, 0],
+            shards.ranges[source, job.built, 1],
+        )
         for first in range(start, stop, _CHUNK):
             rows = shards.order[built.depth & 1][first : min(first + _CHUNK, stop)]
             if is_sparse:
@@ -123,7 +124,53 @@ def fill(
             for group in groups:
                 if not group.sparse:
                     cells, column = histogram[group.offset :], group.first_column
-                    add_rows(cells, by_row, column, group.n_lanes, rows, growth.stats, width)
+                    add_rows(
+                        cells, by_row, column, group.n_lanes, rows, growth.stats, width
+                    )
+
+
+@inline
+def _complete(settings: Any, job: Any, growth: Growth, group: Any) -> None:
+    """Finish a group's histograms: one from its parts, its sibling by subtraction."""
+    built, other = growth.branches[job.built], growth.branches[job.other]
+    cells = growth.histograms[built.slot][group.offset :]
+    size = group.n_bins * LANES * settings.width
+    for private in range(job.n_private):
+        accumulate(cells, growth.histograms[private][group.offset :], size, 1)
+    if group.sparse:
+        common = growth.rare.common_bins[group.first_column :][: group.n_lanes]
+        sums = built.hessian, built.gradient, built.rows, 0
+        fill_common_bins(cells, group.n_bins, common, sums, settings.width)
+    if job.other:
+        accumulate(growth.histograms[other.slot][group.offset :], cells, size, -1)
+
+
+@inline
+def _search_group(
+    settings: Any,
+    job: Any,
+    branch: Any,
+    group: Any,
+    lanes: int,
+    cells: np.ndarray,
+    signs: np.ndarray,
+    scratch: split.Scratch,
+) -> tuple[float, int, int]:
+    """Return the best gain among a group's `lanes`, with its lane and cut."""
+    key = np.int64(random_bits(branch.key, group.first_column + 2))
+    is_set = group.categorical > 0
+    n_to_thin = 0 if is_set else group.n_bins
+    node = search_node(settings, job, branch, key, n_to_thin)
+    own_signs = load(signs, group.first_column, LANES)
+    gains, cuts = split.best_cuts(
+        cells, group.n_bins, lanes, is_set, node, own_signs, scratch
+    )
+    if is_set:
+        unit = _LEVEL_PENALTY * chance_gain(settings, job, branch)
+        penalty = load(scratch.n_levels, 0, LANES) * unit
+        gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
+    winner = lowest_bit(bitmask(gains == reduce_max(gains))) % LANES
+    return np.float64(reduce_max(gains)), winner, np.int64(lane(cuts, winner))
 
 
 @helper
@@ -131,51 +178,47 @@ def search(
     settings: Any,
     job: Any,
     growth: Growth,
+    shard: int,
+    n_shards: int,
     scratch: split.Scratch,
-    n_private: int,
-    index: int,
+    found: np.ndarray,
 ) -> None:
-    """Complete one group's histograms, and find each new node's best cut in it."""
-    group, histograms = growth.groups[index], growth.histograms
-    size = group.n_bins * LANES * settings.width
-    built = growth.branches[job.built]
-    cells = histograms[built.slot][group.offset :]
-    for private in range(n_private):
-        accumulate(cells, histograms[private][group.offset :], size, 1)
-    if group.sparse:
-        common = growth.rare.common_bins[group.first_column :][: group.n_lanes]
-        sums = built.hessian, built.gradient, built.rows, 0
-        fill_common_bins(cells, group.n_bins, common, sums, settings.width)
-    for child in range(1 + (job.other > 0)):
-        branch = growth.branches[job.other] if child else built
-        candidate = growth.candidates[index, child]
-        candidate.gain = -1
-        if not can_split(settings, branch):
-            continue
-        if child:
-            sibling, cells = cells, histograms[branch.slot][group.offset :]
-            accumulate(cells, sibling, size, -1)
-        if not candidate.lanes:
-            continue
-        key = np.int64(random_bits(branch.key, index + 2))
-        node = search_node(
-            settings, job, branch, key, 0 if group.categorical else group.n_bins
-        )
-        to_sort = candidate.lanes if group.categorical else 0
-        signs = load(growth.signs, group.first_column, LANES)
-        gains, cuts = split.best_cuts(
-            cells, group.n_bins, to_sort, node, signs, scratch
-        )
-        if group.categorical:
-            unit = _LEVEL_PENALTY * chance_gain(settings, job, branch)
-            penalty = load(scratch.n_levels, 0, LANES) * unit
-            gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
-        gains = where(
-            splat(np.int32(candidate.lanes), LANES) >> iota(LANES) & 1 > 0, gains, -1
-        )
-        candidate.gain = best = reduce_max(gains)
-        candidate.lane = lowest_bit(bitmask(gains == best)) % LANES
-        candidate.cut = lane(cuts, candidate.lane)
+    """Put each new node's best split in one thread's groups in `found`."""
+    found[0].gain = found[1].gain = -1
+    for index in range(shard, len(growth.groups), n_shards):
+        group = growth.groups[index]
+        _complete(settings, job, growth, group)
+        for child in range(1 + (job.other > 0)):
+            branch = growth.branches[job.other if child else job.built]
+            lanes, best = growth.candidates[child, index], found[child]
+            if not (lanes and can_split(settings, branch)):
+                continue
+            cells = growth.histograms[branch.slot][group.offset :]
+            gain, winner, cut = _search_group(
+                settings, job, branch, group, lanes, cells, growth.signs, scratch
+            )
+            if gain <= best.gain:
+                continue
+            node, is_set = (
+                search_node(settings, job, branch, 0, 0),
+                group.categorical > 0,
+            )
+            left = split.describe_cut(
+                cells, group.n_bins, is_set, winner, cut, node, scratch, best.sides
+            )
+            best.gain, best.column, best.rule = gain, group.first_column + winner, -1
+            best.gradient, best.hessian, best.rows = (
+                left.gradient,
+                left.hessian,
+                left.rows,
+            )
+            if not is_set:
+                threshold = left.threshold if left.next_bin else 255
+                if settings.noise and left.threshold and left.next_bin:
+                    threshold += to_index(
+                        np.uint64(branch.key), left.next_bin - threshold
+                    )
+                best.rule = numeric_rule(best.column, threshold, left.missing_right)
 
 
 @helper

@@ -4,6 +4,8 @@ A round is EVALUATE, then for each output one tree::
 
     QUANTIZE, FILL, SEARCH, (PARTITION, FILL, SEARCH) for each split,
     SUM_LEAVES, UPDATE
+
+FILL is part of SEARCH unless the threads divide it by rows.
 """
 
 from typing import Any
@@ -26,17 +28,17 @@ from .booster import (
     Output,
     Shards,
     can_split,
-    search_node,
+    scaled_l2,
 )
 from .booster_tasks import FINE_SCALE
 from .hashing import random_bits, to_index
 from .histogram import FULL_SCALE
 from .jit import inline, kernel
-from .tree import CHILD, RULE, numeric_rule, write_level_set, write_sides
+from .tree import CHILD, RULE, write_level_set, write_sides
 
 _TOLERANCE = 5e-4  # a smaller relative fall in validation loss is no progress
 _TOP_RATE = 0.3
-_MANY_ROWS = 4096  # enough to pay for adding up the threads' histograms
+_WORTH_SHARING = 2**15  # updates of a cell: several times what a hand-over costs
 
 
 @inline
@@ -54,7 +56,10 @@ def _record_round(b: Booster, output: Output) -> bool:
         output.losses[done - 1, 0] = totals[losses.TRAIN_LOSS]
         output.losses[done - 1, 1] = held
         progress.round += 1
-        if held < progress.best_loss * (1 - _TOLERANCE):
+        progress.first_loss = progress.first_loss or held
+        if held < progress.best_loss - _TOLERANCE * max(
+            held, settings.floor * progress.first_loss
+        ):
             progress.best_loss, progress.best_round = held, progress.round
         patience = settings.patience + progress.best_round // 10
         progress.finished = progress.round >= progress.best_round + patience
@@ -122,7 +127,7 @@ def _draw_candidates(b: Booster, n_columns: int) -> None:
                     left = n_columns - first - lane
                     taken = int(to_index(random_bits(key, first + lane), left) < wanted)
                     lanes, wanted = lanes | taken << lane, wanted - taken
-            b.growth.candidates[index, child].lanes = lanes
+            b.growth.candidates[child, index] = lanes
 
 
 @inline
@@ -132,17 +137,18 @@ def _open_new_nodes(b: Booster) -> None:
     for child in range(int(job.other > 0), -1, -1):
         index = job.other if child else job.built
         branch = growth.branches[index]
-        branch.gain = -1
-        for group in range(len(growth.groups)):
-            candidate = growth.candidates[group, child]
-            if candidate.gain > branch.gain:
-                branch.gain, branch.group = candidate.gain, group
-                branch.lane, branch.cut = candidate.lane, candidate.cut
-        if branch.gain > 0 and not settings.constrained:
-            l2, hessian = settings.l2 * job.hessian_scale, float(branch.hessian)
+        found, winner = b.shards.cuts[:, child], 0
+        for shard in range(1, len(found)):
+            a, best = found[shard], found[winner]
+            if a.gain > best.gain or (a.gain == best.gain and a.column < best.column):
+                winner = shard
+        growth.cuts[index] = found[winner]
+        cut = growth.cuts[index]
+        if cut.gain > 0 and not settings.constrained:
+            l2, hessian = scaled_l2(settings, job), float(branch.hessian)
             lost = float(branch.gradient) ** 2 * l2 / (hessian + l2)
-            branch.gain = (branch.gain - lost) / (hessian + 2 * l2)
-        if branch.gain > 0:
+            cut.gain = (cut.gain - lost) / (hessian + 2 * l2)
+        if cut.gain > 0:
             growth.open_leaves[progress.n_open] = index
             progress.n_open += 1
         else:
@@ -155,11 +161,11 @@ def _next_leaf(b: Booster) -> int:
 
     Depth first needs few histograms at a time, and they stay in cache.
     """
-    progress, leaves, branches = b.progress[0], b.growth.open_leaves, b.growth.branches
+    progress, leaves, cuts = b.progress[0], b.growth.open_leaves, b.growth.cuts
     progress.n_open -= 1
     last = best = progress.n_open
     for k in range(last if b.settings[0].best_first else 0):
-        if branches[leaves[k]].gain > branches[leaves[best]].gain:
+        if cuts[leaves[k]].gain > cuts[leaves[best]].gain:
             best = k
     leaf, leaves[best] = leaves[best], leaves[last]
     return leaf
@@ -176,31 +182,18 @@ def _value(branch: Any, l2: float) -> float:
 
 
 @inline
-def _split(
-    b: Booster, index: int, n_bins: np.ndarray, scratch: split.Scratch, output: Output
-) -> bool:
+def _split(b: Booster, index: int, n_bins: np.ndarray, output: Output) -> bool:
     """Split a leaf. Tell whether its children need searching."""
     settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    parent, forest = growth.branches[index], output.forest
-    group = growth.groups[parent.group]
-    column = group.first_column + parent.lane
-    node = search_node(settings, job, parent, 0, 0)
-    cut = split.describe_cut(
-        *(growth.histograms[parent.slot][group.offset :], n_bins[column]),
-        *(group.categorical > 0, parent.lane, parent.cut, node, scratch, growth.sides),
-    )
-    starts = forest.starts[progress.n_trees]
-    if group.categorical:
+    parent, cut, forest = growth.branches[index], growth.cuts[index], output.forest
+    starts, column, rule = forest.starts[progress.n_trees], cut.column, cut.rule
+    if rule < 0:
         rule, words = ~progress.n_set_words, forest.level_sets[starts[1] :]
         progress.n_set_words = write_level_set(
-            column, n_bins[column], growth.sides, words, ~rule
+            column, n_bins[column], cut.sides, words, ~rule
         )
     else:
-        threshold = cut.threshold if cut.next_bin else 255
-        if settings.noise and cut.threshold and cut.next_bin:
-            threshold += to_index(np.uint64(parent.key), cut.next_bin - threshold)
-        rule = numeric_rule(column, threshold, cut.missing_right)
-        write_sides(rule, growth.sides)
+        write_sides(rule, cut.sides)
     first = progress.n_nodes
     progress.n_nodes += 2
     forest.nodes[starts[0] + index, RULE] = rule
@@ -214,9 +207,10 @@ def _split(
         child.depth, child.key = parent.depth + 1, random_bits(parent.key, side)
         child.lower, child.upper = parent.lower, parent.upper
         _mark_leaf(forest.nodes[starts[0] + first + side])
-    low, high = _value(left, node.l2), _value(right, node.l2)
+    l2 = scaled_l2(settings, job)
+    low, high = _value(left, l2), _value(right, l2)
     gain = left.gradient * low + right.gradient * high
-    gain -= parent.gradient * _value(parent, node.l2)
+    gain -= parent.gradient * _value(parent, l2)
     output.gains[starts[0] + index] = gain * job.hessian_scale / job.gradient_scale**2
     if growth.signs[column] > 0:
         left.upper = right.lower = (low + high) / 2
@@ -264,7 +258,22 @@ def _finish_tree(b: Booster, output: Output) -> None:
 
 
 @inline
-def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool:
+def _divide_histogram(b: Booster, n_columns: int) -> bool:
+    """Divide a node's histograms among threads by rows, by groups, or not at all."""
+    job, growth, n_shards = b.job[0], b.growth, len(b.shards.ranges)
+    updates, size = _size(b.shards, job.built) * n_columns, growth.histograms.shape[1]
+    has_groups = len(growth.groups) >= n_shards and not len(growth.rare.starts)
+    # Each thread's own histogram must cross to another core to be added up.
+    by_rows = n_shards > 1 and updates > _WORTH_SHARING + size * (
+        16 if has_groups else 6
+    )
+    job.kind, job.n_private = FILL if by_rows else SEARCH, (n_shards - 1) * by_rows
+    job.by_groups = not by_rows and has_groups and updates + size > _WORTH_SHARING
+    return by_rows or job.by_groups > 0
+
+
+@inline
+def _plan(b: Booster, data: Any, output: Output) -> bool:
     """Wrap up the job that is done and set the next. Return False if there is none."""
     job, progress, growth = b.job[0], b.progress[0], b.growth
     done, shared = job.kind, True
@@ -277,15 +286,11 @@ def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool
         _mark_leaf(output.forest.nodes[output.forest.starts[progress.n_trees, 0]])
         job.kind = QUANTIZE
     elif done in (QUANTIZE, PARTITION):
-        job.kind = FILL
-        n_rows, n_shards = _size(b.shards, job.built), len(b.shards.ranges)
-        has_groups = len(growth.groups) >= n_shards and not len(growth.rare.starts)
-        by_rows = n_rows >= (_MANY_ROWS if has_groups else _MANY_ROWS // 4)
-        job.n_private, shared = (n_shards - 1) * by_rows, by_rows or has_groups
-    elif done == FILL:
-        if job.built == 0:
+        if done == QUANTIZE:
             _sum_root(growth.branches[0], b.shards.totals)
         _draw_candidates(b, len(data.n_bins))
+        shared = _divide_histogram(b, len(data.n_bins))
+    elif done == FILL:
         job.kind, shared = SEARCH, len(growth.groups) > 1
     elif done == SEARCH:
         _open_new_nodes(b)
@@ -293,14 +298,14 @@ def _plan(b: Booster, data: Any, scratch: split.Scratch, output: Output) -> bool
         while progress.n_open and progress.n_nodes < 2 * b.settings[0].max_leaves - 1:
             leaf = _next_leaf(b)
             slot = growth.branches[leaf].slot
-            if _split(b, leaf, data.n_bins, scratch, output):
+            if _split(b, leaf, data.n_bins, output):
                 growth.branches[job.other].slot = slot
                 growth.branches[job.built].slot = _take_slot(
                     progress, growth.free_slots
                 )
                 job.kind, shared = (
                     PARTITION,
-                    _size(b.shards, leaf) >= _MANY_ROWS // 4,
+                    _size(b.shards, leaf) > _WORTH_SHARING // 8,
                 )
                 break
             _give_slot(progress, growth.free_slots, slot)
@@ -342,17 +347,22 @@ def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> No
         middle = start + booster_tasks.partition(
             shards.order[parent.depth & 1][start:stop],
             shards.order[~parent.depth & 1][start:stop],
-            data.by_column[growth.groups[parent.group].first_column + parent.lane],
-            growth.sides,
+            data.by_column[growth.cuts[job.parent].column],
+            growth.cuts[job.parent].sides,
         )
         ranges[left, 0], ranges[left, 1] = start, middle
         ranges[left + 1, 0], ranges[left + 1, 1] = middle, stop
-    elif job.kind == FILL:
-        booster_tasks.fill(job, growth, shards, data.by_row, settings.width, shard)
-    elif job.kind == SEARCH:
-        for group in range(shard, len(growth.groups), len(shards.ranges)):
+    elif job.kind in (FILL, SEARCH):
+        n_parts = len(shards.ranges) if job.shared else 1
+        found = shards.cuts[shard]
+        if shard >= n_parts:
+            found[0].gain = found[1].gain = -1
+            return
+        if job.kind == FILL or not job.n_private:
+            booster_tasks.fill(job, growth, shards, data.by_row, settings.width, shard)
+        if job.kind == SEARCH:
             booster_tasks.search(
-                settings, job, growth, scratch[0], job.n_private, group
+                settings, job, growth, shard, n_parts, scratch[0], found
             )
     elif job.kind == SUM_LEAVES:
         progress, forest = b.progress[0], output.forest
@@ -380,9 +390,7 @@ def boost(
 
     As another thread, assist until no task has come for a while.
     """
-    while (
-        team.await_job(flags, thread) if thread else _plan(b, data, scratch[0], output)
-    ):
+    while team.await_job(flags, thread) if thread else _plan(b, data, output):
         shared = b.job[0].shared > 0
         shard = team.first_task(flags, thread, shared)
         while shard >= 0:

@@ -42,7 +42,11 @@ def list_rare_cells(
 
 @inline
 def _add_rare(
-    histogram: np.ndarray, rare: RareCells, rows: np.ndarray, stats: np.ndarray, width: int
+    histogram: np.ndarray,
+    rare: RareCells,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    width: int,
 ) -> None:
     for row in rows:
         cell = reinterpret(load(stats, np.int64(row) * width, width), np.int64)
@@ -52,7 +56,11 @@ def _add_rare(
 
 @helper
 def add_rare(
-    histogram: np.ndarray, rare: RareCells, rows: np.ndarray, stats: np.ndarray, width: int
+    histogram: np.ndarray,
+    rare: RareCells,
+    rows: np.ndarray,
+    stats: np.ndarray,
+    width: int,
 ) -> None:
     """Add rows to the sparse groups' histograms."""
     if width == NARROW:
@@ -77,4 +85,6 @@ def fill_common_bins(
             total += load(cells, bin * span + first, LANES)
         for k in range(min(LANES, len(common_bins) * width - first)):
             column, channel = (first + k) >> (width >> 1), k & (width - 1)
-            cells[common_bins[column] * span + first + k] = sums[channel] - lane(total, k)
+            cells[common_bins[column] * span + first + k] = sums[channel] - lane(
+                total, k
+            )

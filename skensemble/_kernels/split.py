@@ -17,6 +17,7 @@ from .vector import (
     convert,
     count_bits,
     fma,
+    iota,
     load,
     maximum,
     minimum,
@@ -138,12 +139,14 @@ def _both_reach(left: Vector, total: int, least: int) -> Vector:
 def _scan(
     cells: np.ndarray,
     n_bins: int,
+    lanes: int,
     node: Node,
     signs: Vector,
     scratch: Scratch,
     span: int,
 ) -> Any:
     best, cuts = splat(np.float32(-1), LANES), splat(np.int32(0), LANES)
+    in_use = splat(np.int32(lanes), LANES) >> iota(LANES) & 1 > 0
     missing = load(cells, 0, span)
     has_missing = bitmask(_counts(missing, missing) != 0) != 0
     # Bin 0 is first on the left. Then, if it has rows, it is left out.
@@ -153,6 +156,11 @@ def _scan(
         next_cut = node.first_cut
         for bin in range(first, n_bins - 1):
             sums += load(cells, bin * span, span)
+            counts = _counts(sums, sums)
+            if bin & 7 == 7 and not bitmask(
+                (counts <= node.rows - node.min_rows) & in_use
+            ):
+                break
             if node.n_classes:
                 weight = _gradients(sums, sums)
                 left = convert(weight, np.float32)
@@ -167,11 +175,11 @@ def _scan(
                 gain = _gain(sums, node, signs, noise)
             else:
                 continue
-            better = _both_reach(_counts(sums, sums), node.rows, node.min_rows)
+            better = _both_reach(counts, node.rows, node.min_rows)
             better &= gain > best
             best = where(better, gain, best)
             cuts = where(better, bin + first * MISSING_RIGHT, cuts)
-    return best, cuts
+    return where(in_use, best, -1), cuts
 
 
 @helper
@@ -213,22 +221,23 @@ def _sort_levels(
 def best_cuts(
     cells: np.ndarray,
     n_bins: int,
-    categorical_lanes: int,
+    lanes: int,
+    categorical: bool,
     node: Node,
     signs: Vector,
     scratch: Scratch,
 ) -> Any:
     """Return each lane's best gain, or -1, and its cut.
 
-    `categorical_lanes` is 0 for numeric columns. Otherwise it has a bit for each
-    lane to search, whose levels are sorted and then cut like numbers.
+    `lanes` has a bit for each lane to search. Categories are sorted, and then cut
+    like numbers.
     """
     width = node.width
-    if categorical_lanes:
+    if categorical:
         ordered, n_sorted = scratch.sorted_cells, n_bins + 1
         clear(ordered, (node.n_classes + 1) * n_sorted * LANES * width)
         for lane in range(LANES):
-            if not categorical_lanes >> lane & 1:
+            if not lanes >> lane & 1:
                 continue
             n_levels = _sort_levels(cells, n_bins, lane, node, scratch)
             scratch.n_levels[lane] = max(n_levels - 2, 0)
@@ -241,8 +250,8 @@ def best_cuts(
                         store(ordered, target * width + half, cell)
         cells, n_bins = ordered, n_sorted
     if width == NARROW:
-        return _scan(cells, n_bins, node, signs, scratch, 32)
-    return _scan(cells, n_bins, node, signs, scratch, 64)
+        return _scan(cells, n_bins, lanes, node, signs, scratch, 32)
+    return _scan(cells, n_bins, lanes, node, signs, scratch, 64)
 
 
 @helper
