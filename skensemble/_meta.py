@@ -99,6 +99,7 @@ class MetaEnsemble(Ensemble):
         "groups": True,
         "inner_groups": True,
     }
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def _check_training(
         self,

@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import (
+    ClassifierMixin,
     MetaEstimatorMixin,
     OneToOneFeatureMixin,
     TransformerMixin,
@@ -23,9 +24,9 @@ from ._inputs.parameters import FLAG, NONE, Rule, integer, one_of
 from ._inputs.seeds import member_seeds
 from ._meta import CLASSIFIER_METHODS, MetaEnsemble, Training, naming
 from ._progress import follow, has_callbacks
-from ._stacking_defaults import default_final, default_members
+from ._stacking_defaults import default_final, default_members, first_encoder
 from ._stacking_folds import Member, StackFits, make_folds, out_of_fold, respond
-from ._tasks import run_tasks
+from ._tasks import ONE_BLAS_THREAD, run_tasks
 
 _NAMED_ESTIMATORS = Rule(
     "a list of (name, estimator) pairs, where an estimator may be 'drop'",
@@ -134,7 +135,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
 
     def _named(self) -> list[tuple[str, Any]]:
         if self.estimators is None:
-            return default_members(is_classifier(self))
+            n_classes = len(getattr(self, "classes_", ()))
+            return default_members(isinstance(self, ClassifierMixin), n_classes)
         return self.estimators if _is_named(self.estimators) else []
 
     def _members(self, seeds: list[int]) -> list[Member]:
@@ -195,7 +197,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         if final is None:
             final = default_final(data.classes, self.stack_method_, self.passthrough)
         final = seeded_clone(final, seed, keep_set=True)
-        with naming("The final model failed"):
+        with naming("The final model failed"), ONE_BLAS_THREAD:
             table = data._replace(X=self._final_table(predictions, data.X))
             self.final_estimator_ = table.fit(final)
         if data.classes is not None:
@@ -305,6 +307,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         models = [model for _, model in self._named() if ESTIMATOR.accepts(model)]
+        # A pipeline's tags do not show that its encoder takes missing values.
+        models = [first_encoder(model) for model in models]
         if self.passthrough is True and ESTIMATOR.accepts(self.final_estimator):
             models.append(self.final_estimator)
         inputs = [get_tags(model).input_tags for model in models]

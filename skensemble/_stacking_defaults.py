@@ -3,35 +3,54 @@
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline
 
-import skensemble
-
+from ._bagging import BaggingTree, BaggingTreeRegressor
 from ._blend import LinearBlend, ProbabilityBlend
+from ._encoder import TableEncoder
+from ._gradient_boosting import GradientBoostingLogistic, GradientBoostingSquared
+from ._logistic import SeedEnsembleLogisticRegression
+from ._nearby import NearbyClassifier, NearbyRegressor
+from ._ridge import RidgeRegressor
 
 
-def default_members(classify: bool) -> list[tuple[str, Any]]:
-    """Return base models of different families."""
+def default_members(classify: bool, n_classes: int) -> list[tuple[str, Any]]:
+    """Return base models of four families, each of which takes a raw table."""
+    boosting: Any
+    forest: Any
     if classify:
-        return [
-            ("boosting", skensemble.GradientBoostingLogistic()),
-            ("forest", skensemble.BaggingTree(max_features="sqrt")),
-        ]
+        # A round grows a tree for each class and seed, in each of six fits.
+        boosting = GradientBoostingLogistic(n_seeds=2 if n_classes <= 8 else 1)
+        forest = BaggingTree(50, max_features="sqrt")
+        nearby, linear = NearbyClassifier(), SeedEnsembleLogisticRegression(4)
+    else:
+        boosting = GradientBoostingSquared(n_seeds=2)
+        forest = BaggingTreeRegressor(50, max_features=0.4)
+        nearby, linear = NearbyRegressor(), RidgeRegressor()
     return [
-        ("boosting", skensemble.GradientBoostingSquared()),
-        ("forest", skensemble.BaggingTreeRegressor(max_features=0.33)),
+        ("boosting", boosting),
+        ("forest", forest),
+        ("nearby", _encoded(nearby, rank_share=0.5)),
+        ("linear", _encoded(linear)),
     ]
+
+
+def _encoded(model: Any, rank_share: float = 0.0) -> Pipeline:
+    return Pipeline([("encoder", TableEncoder(rank_share)), ("model", model)])
+
+
+def first_encoder(model: Any) -> Any:
+    """Return the `TableEncoder` that a pipeline starts with, or else the model."""
+    first = model.steps[0][1] if isinstance(model, Pipeline) else model
+    return first if isinstance(first, TableEncoder) else model
 
 
 def default_final(
     classes: np.ndarray | None, methods: list[str], passthrough: bool
 ) -> Any:
     """Return a regularized final model that suits what it will see."""
-    if classes is None and not passthrough:
-        return LinearBlend()
+    if classes is None:
+        return _encoded(RidgeRegressor()) if passthrough else LinearBlend()
     if set(methods) == {"predict_proba"} and not passthrough:
         return ProbabilityBlend(classes)
-    linear = RidgeCV() if classes is None else LogisticRegression(max_iter=1000)
-    return make_pipeline(StandardScaler(with_mean=False), linear)
+    return _encoded(SeedEnsembleLogisticRegression())

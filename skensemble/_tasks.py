@@ -48,7 +48,7 @@ def run_tasks(
     tasks, n_threads = range(len(job)), count_threads(n_jobs)
     backend, backend_jobs = get_active_backend(prefer="processes")
     chosen = type(backend) is type(get_active_backend(prefer="threads")[0])
-    with _ONE_BLAS_THREAD:
+    with ONE_BLAS_THREAD:
         if hasattr(backend, "client"):
             yield from _on_joblib(_on_cluster(job, backend.client), tasks, -1, 1)
         elif chosen and not backend.nesting_level:
@@ -135,7 +135,10 @@ class _Parcel:
 def _run_in_worker(job: Job, task: int, n_threads: int) -> Any:
     """Run one task beside others, on its share of the threads."""
     estimator = job.estimator(task)
-    # LightGBM and its like take every core, whatever joblib and OpenMP say.
+    # The boosting libraries take every core, whatever joblib and OpenMP say.
+    for part in nested_estimators(estimator):
+        if type(part).__module__.startswith("catboost."):
+            part.set_params(**{"thread_count": n_threads} | part.get_params())
     greedy = {
         part: part.n_jobs
         for part in nested_estimators(estimator)
@@ -145,7 +148,7 @@ def _run_in_worker(job: Job, task: int, n_threads: int) -> Any:
     for part in greedy:
         part.set_params(n_jobs=n_threads)
     with (
-        _ONE_BLAS_THREAD,
+        ONE_BLAS_THREAD,
         _thread_pools().select(user_api="openmp").limit(limits=n_threads),
         joblib.parallel_config(backend="sequential"),
     ):
@@ -183,4 +186,4 @@ class _OneBlasThread:
                 self._limit.close()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+ONE_BLAS_THREAD = _OneBlasThread()

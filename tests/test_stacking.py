@@ -155,6 +155,13 @@ def test_groups_stay_in_one_fold(cv, routing):
     assert search.best_estimator_.oof_predictions_["spy"].sum() == 0
 
 
+def test_a_routed_search_needs_no_requests():
+    search = GridSearchCV(CVStackingRegressor(REGRESSORS), {}, cv=GroupKFold(2))
+    with config_context(enable_metadata_routing=True):
+        search.fit(X, y, groups=GROUPS, sample_weight=1 + GROUPS)
+    assert search.best_score_ > 0.99
+
+
 def test_groups_reach_members_that_split():
     inner = CVStackingRegressor([("spy", SeenBefore())])
     stack = CVStackingRegressor([("inner", make_pipeline("passthrough", inner))])

@@ -56,8 +56,11 @@ class Interval:
     def __str__(self) -> str:
         if math.isnan(self.mean):
             return self.covers
+        # A bound that is near zero keeps a digit, to show which side it is on.
+        nearest = min(abs(self.low), abs(self.high)) or math.inf
+        precision = min(self.margin, max(30 * nearest, self.margin / 100))
         mean, low, high, margin = (
-            rounded(value, self.margin)
+            rounded(value, precision)
             for value in (self.mean, self.low, self.high, self.margin)
         )
         level = percent(self.confidence)

@@ -1,0 +1,74 @@
+"""What `metrics` assumes of skensemble's estimators."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import is_classifier
+from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import get_scorer
+
+from skensemble import (
+    AdaBoostStump,
+    BaggingTree,
+    BaggingTreeRegressor,
+    CVStacking,
+    GradientBoostingLogistic,
+    GradientBoostingSquared,
+    SeedEnsemble,
+    SeedEnsembleLogisticRegression,
+    metrics,
+)
+
+from .models import problem
+
+
+def fitted(model, n_classes):
+    _, X, y = problem(n_classes if is_classifier(model) else 0)
+    if is_classifier(model):
+        y = np.array(["a", "b", "c"])[y]
+    return model.fit(X[::2], y[::2]), X[1::2], y[1::2]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        SeedEnsembleLogisticRegression(4, random_state=0),
+        BaggingTree(10, random_state=0),
+        BaggingTreeRegressor(10, random_state=0),
+        GradientBoostingLogistic(random_state=0),
+        GradientBoostingSquared(random_state=0),
+        SeedEnsemble(SGDClassifier(), n_seeds=4, random_state=0),
+    ],
+)
+def test_the_estimate_is_the_models_own_score(model, n_classes):
+    model, X, y = fitted(model, n_classes)
+    names = ["accuracy"] if is_classifier(model) else ["r2"]
+    names += ["neg_log_loss"] * hasattr(model, "predict_proba")
+    names += ["roc_auc"] * (is_classifier(model) and n_classes == 2)
+    for name in names:
+        interval = metrics.score_interval(model, X, y, scoring=name)
+        assert interval.mean == pytest.approx(get_scorer(name)(model, X, y))
+        assert interval.low < interval.mean < interval.high
+    assert metrics.diversity(model, X, y).diversity > 0
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_staged_scores_end_at_the_final_ones(n_classes):
+    model, X, y = fitted(GradientBoostingLogistic(random_state=0), n_classes)
+    loss = {"scoring": "neg_log_loss"}
+    display = metrics.StagedScoreDisplay.from_estimator(model, X, y, **loss)
+    plt.close(display.figure_)
+    last = display.member_scores["ensemble"][-1]
+    assert_allclose(last, metrics.seed_scores(model, X, y, **loss), rtol=1e-5)
+    expected = get_scorer("neg_log_loss")(model, X, y)
+    assert display.scores["ensemble"][-1] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model", [AdaBoostStump(5), CVStacking([("trees", BaggingTree(3))])]
+)
+def test_rounds_and_stacked_models_are_no_replicates(model):
+    with pytest.raises(ValueError, match="SeedEnsemble"):
+        metrics.seed_interval(*fitted(model, 2))
