@@ -1,0 +1,99 @@
+"""What an interval costs, on 32 seeds and 100,000 rows."""
+
+from functools import partial
+
+import numpy as np
+from scipy import stats
+from sklearn import metrics as reference
+from sklearn.datasets import make_classification
+from sklearn.linear_model import SGDRegressor
+
+from skensemble import SeedEnsemble, SeedEnsembleLogisticRegression, metrics
+
+from .harness import OURS, race
+
+N_SEEDS, N_ROWS, N_TRAIN = 32, 100_000, 5000
+N_RESAMPLES = 200  # SciPy's default is 9,999, which takes 50 times as long
+
+# The members' prediction that each mean over rows needs.
+MEANS = {
+    "accuracy": "predict_members",
+    "neg_log_loss": "predict_proba_members",
+    "neg_brier_score": "predict_proba_members",
+    "neg_mean_squared_error": "predict_members",
+}
+OTHERS = {
+    "roc_auc": (reference.roc_auc_score, "decision_function"),
+    "average_precision": (reference.average_precision_score, "decision_function"),
+    "f1": (reference.f1_score, "predict"),
+    "r2": (reference.r2_score, "predict"),
+}
+
+
+def calls(a, b, X, y, scoring):
+    """Return each call by name, with the models that it must predict with."""
+    one = {
+        "seed_interval": metrics.seed_interval,
+        "score_interval, member": partial(metrics.score_interval, of="member"),
+        "score_interval, ensemble": metrics.score_interval,
+    }
+    cases = {k: (partial(f, a, X, y, scoring=scoring), [a]) for k, f in one.items()}
+    for of in ("member", "ensemble"):
+        call = partial(metrics.compare, a, b, X, y, scoring=scoring, of=of)
+        cases[f"compare, {of}"] = call, [a, b]
+    return cases
+
+
+def predict(method, models, X):
+    for model in models:
+        getattr(model, method)(X)
+
+
+def bootstrap(function, method, models, X, y):
+    """Resample rows alone, for the ensembles alone: less than we compute."""
+
+    def statistic(y, *predictions):
+        return np.subtract.reduce([function(y, values) for values in predictions])
+
+    data = y, *(getattr(model, method)(X) for model in models)
+    options = {"paired": True, "vectorized": False, "method": "percentile", "batch": 20}
+    return stats.bootstrap(data, statistic, n_resamples=N_RESAMPLES, rng=0, **options)
+
+
+def run(options):
+    X, labels = make_classification(N_TRAIN + N_ROWS, 32, random_state=0)
+    numbers = X[:, 0] + labels
+    for n_threads in options.threads:
+        for scoring in [*MEANS, *OTHERS]:
+            if not options.wants(scoring):
+                continue
+            if scoring in ("r2", "neg_mean_squared_error"):
+                y, make = numbers, partial(SeedEnsemble, SGDRegressor(), n_jobs=1)
+            else:
+                y, make = (
+                    labels,
+                    partial(SeedEnsembleLogisticRegression, n_jobs=n_threads),
+                )
+            a, b = (
+                make(n_seeds=N_SEEDS, random_state=seed).fit(X[:N_TRAIN], y[:N_TRAIN])
+                for seed in (0, 1)
+            )
+            test = X[N_TRAIN:], y[N_TRAIN:]
+            cases = calls(a, b, *test, scoring)
+            if scoring == "neg_brier_score":
+                cases["diversity"] = partial(metrics.diversity, a, *test), [a]
+            for name, (call, models) in cases.items():
+                if scoring in MEANS:
+                    peer = {
+                        "prediction": partial(predict, MEANS[scoring], models, test[0])
+                    }
+                else:
+                    peer = {
+                        "scipy": partial(bootstrap, *OTHERS[scoring], models, *test)
+                    }
+                race(
+                    f"{scoring}: {name}",
+                    {OURS: call} | peer,
+                    options,
+                    n_threads=n_threads,
+                )
