@@ -9,6 +9,7 @@ from .harness import Options
 SUITES = [
     "logistic",
     "bagging",
+    "root_lanes",
     "boosting",
     "defaults",
     "adaboost",

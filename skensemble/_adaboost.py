@@ -117,7 +117,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
                 y=y,
                 sample_weight=sample_weight,
             )
-        vars(self).update(self._fitted(booster))
+        self.__dict__.update(self._fitted(booster))
         return self
 
     def _fitted(self, booster: AdaBooster) -> dict[str, Any]:

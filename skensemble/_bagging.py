@@ -204,7 +204,7 @@ class _Bagging(TreeEnsemble):
             }
 
         follow(self, steps(), name="trees", n_steps=len(batches), fitted=fitted, **data)
-        vars(self).update(fitted())
+        self.__dict__.update(fitted())
 
     def _score_out_of_bag(
         self, bagger: Bagger, sample_weight: Any, workers: Workers

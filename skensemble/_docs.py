@@ -14,7 +14,8 @@ _X = """X : array-like, data frame or sparse matrix of shape (n_samples, n_featu
 
 def _method(section: str, shape: str, text: str) -> str:
     heading = f"{section}\n{'-' * len(section)}"
-    return f"Parameters\n----------\n{_X}\n\n{heading}\nndarray of shape {shape}\n    {text}"
+    result = f"ndarray of shape {shape}" if shape else "ndarray"
+    return f"Parameters\n----------\n{_X}\n\n{heading}\n{result}\n    {text}"
 
 
 _PASSAGES = {
@@ -61,9 +62,7 @@ feature_names_in_ : ndarray of shape (n_features_in_,)
     "returns_member_probabilities": _method(
         "Returns", "(n_members, n_samples, n_classes)", "Members follow `seeds_`."
     ),
-    "yields": _method(
-        "Yields", "as without stages", "The result after each round in turn."
-    ),
+    "yields": _method("Yields", "", "The result after each round in turn."),
 }
 
 

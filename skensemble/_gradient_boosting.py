@@ -17,7 +17,7 @@ from ._engine.forest import count_trees, join
 from ._engine.losses import loss_for
 from ._engine.training import Training
 from ._engine.workers import Workers
-from ._inputs.groups import encode_groups
+from ._inputs.indexing import number_groups
 from ._inputs.mixed import find_column, read_table
 from ._inputs.parameters import FRACTION, NONE, Rule, instance_of, integer, one_of, real
 from ._inputs.seeds import member_seeds
@@ -160,7 +160,9 @@ class _GradientBoosting(Staged, TreeEnsemble):
         training = self._learn(X, y, sample_weight)
         validation = self._read_validation(X_val, y_val, sample_weight_val)
         clusters = (
-            None if groups is None else encode_groups(groups, len(training.target))
+            None
+            if groups is None
+            else number_groups(check_target(groups, len(training.target), "groups"))
         )
         if self.n_estimators is not None or validation is not None:
             clusters = None
@@ -178,7 +180,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
             )
             recipe = self._recipe(training, len(engine.weight), signs)
             step = ROUNDS_PER_REPORT if has_callbacks(self) else recipe.max_rounds
-            vars(self).update(seeds_=seeds, learning_rate_=recipe.learning_rate)
+            self.__dict__.update(seeds_=seeds, learning_rate_=recipe.learning_rate)
             follow(
                 self,
                 engine.train(recipe, seeds, step),
@@ -191,7 +193,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
                 y=y,
                 sample_weight=sample_weight,
             )
-        vars(self).update(self._fitted(engine, bins))
+        self.__dict__.update(self._fitted(engine, bins))
         return self
 
     def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:

@@ -23,8 +23,8 @@ def _trees(model: Any, *, averaged: bool) -> Iterator[Tree]:
     """Yield a model's trees. If `averaged`, their sum is its output."""
     if not isinstance(model, TreeEnsemble):
         raise TypeError(
-            f"Only skensemble's tree models can be exported, not {type(model).__name__}. "
-            "From a Pipeline, take the last step; from a search, best_estimator_."
+            f"A {type(model).__name__} is not one of skensemble's tree models. From a "
+            "Pipeline, take the last step; from a search, best_estimator_."
         )
     model._check_fitted()
     n_levels = [len(levels or ()) for levels in model.categories_]
@@ -132,7 +132,9 @@ def _condition(
         text = f"in {[categories[feature][k] for k in chosen]!r}"
     else:
         text = f"{'>' if side else '<='} {tree.threshold[node]:.15g}"
-    return f"{names[feature]} {text}{' or missing' * bool(tree.missing_right[node] == side)}"
+    if tree.missing_right[node] == side:
+        text += " or missing"
+    return f"{names[feature]} {text}"
 
 
 def to_shap(model: Any) -> dict[str, Any]:
@@ -166,8 +168,8 @@ def to_shap(model: Any) -> dict[str, Any]:
         if tree.right_levels:
             name = _names(model)[tree.feature[min(tree.right_levels)]]
             raise ValueError(
-                f"SHAP's format has no categorical splits, and this model splits {name!r} "
-                "by category. Fit it on encoded columns, or use to_treelite."
+                "SHAP's format has no categorical splits, and this model splits "
+                f"{name!r} by category. Fit it on encoded columns, or use to_treelite."
             )
         right = np.where(tree.left < 0, -1, tree.left + 1)
         trees.append(

@@ -8,6 +8,7 @@ from .._kernels import adaboost, adaboost_mh, stumps
 from .._kernels.binning import N_BINS, TILE, Bins
 from .._kernels.histogram import NARROW
 from .._kernels.predict import sum_tables
+from .._kernels.split import CUT
 from .._kernels.team import FLAG_SPACING
 from .._kernels.tree import MAX_SET_WORDS, Forest
 from .._kernels.vector import LANES
@@ -55,12 +56,15 @@ class AdaBooster:
         self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
         self.flags = aligned_zeros(self.n_threads * FLAG_SPACING, np.int64)
         set_up = self._two_classes if n_classes == 2 else self._many_classes
-        self.kernel, self.state, self.extra = set_up(training, rows, weight, workers)
+        self.kernel, self.state, self.by_thread = set_up(
+            training, rows, weight, workers
+        )
         n_words = n_rounds * MAX_SET_WORDS
         self.rounds = stumps.Rounds(
             np.zeros(1, stumps.PROGRESS),
             empty_forest(n_rounds, 3 * n_rounds, n_words, 2 * n_outputs * n_rounds),
-            *np.zeros((2, n_rounds)),
+            np.zeros(n_rounds),
+            np.zeros(n_rounds),
             aligned_zeros(N_BINS, np.uint8),
         )
         self.progress = self.rounds.progress[0]
@@ -96,10 +100,11 @@ class AdaBooster:
             changes=aligned_zeros((n_shards, *shape), np.int64),
             rows=np.empty((n_shards, adaboost.CHUNK + LANES), np.uint32),
             stats=aligned_zeros((n_shards, NARROW * adaboost.CHUNK), np.int32),
-            cells=aligned_zeros(N_BINS * LANES * NARROW, np.int32),
+            stumps=np.zeros(n_shards, CUT),
+            cells=aligned_zeros((n_shards, N_BINS * LANES * NARROW), np.int32),
             mass=np.empty(N_BINS),
         )
-        return adaboost.boost, state, search_scratch()
+        return adaboost.boost, state, [search_scratch() for _ in range(n_shards)]
 
     def _many_classes(
         self, training: Training, rows: np.ndarray, weight: np.ndarray, workers: Workers
@@ -132,7 +137,7 @@ class AdaBooster:
                 (n_shards, adaboost_mh.CHUNK * (width + 1)), np.float64
             ),
         )
-        return adaboost_mh.boost, state, n_classes
+        return adaboost_mh.boost, state, [n_classes] * n_shards
 
     @property
     def is_finished(self) -> bool:
@@ -152,7 +157,8 @@ class AdaBooster:
 
     def assist(self, thread: int) -> None:
         """Share the leader's work, until none has come for a while."""
-        self.kernel(self.state, self.data, self.rounds, self.extra, self.flags, thread)
+        own = self.by_thread[thread]
+        self.kernel(self.state, self.data, self.rounds, own, self.flags, thread)
 
     def stumps(self) -> Stumps:
         """Return the rounds so far."""

@@ -50,7 +50,7 @@ def find_bins(
     """Choose every column's edges. `n_levels` is None for a numeric feature."""
     n_rows, n_features = shape_of(X)
     if sparse.issparse(X):  # refuse before the work
-        _check_size(n_rows, np.count_nonzero(np.bincount(X.indices, minlength=1)))
+        _check_size(n_rows, int(np.count_nonzero(np.bincount(X.indices, minlength=1))))
     read = _column_reader(X, weight)
 
     def columns_of(features: slice) -> list[tuple[bool, int, np.ndarray]]:
@@ -59,7 +59,7 @@ def find_bins(
         for feature in range(features.start, features.stop):
             if (count := n_levels[feature]) is not None:
                 columns += [(True, feature, edges) for edges in _level_edges(count)]
-            elif (edges := _edges(*read(feature), max_bins, scratch)) is not None:
+            elif (edges := _edges(read(feature), max_bins, scratch)) is not None:
                 columns.append((False, feature, edges))
         return columns
 
@@ -109,9 +109,10 @@ def _column_reader(X: Any, weight: np.ndarray | None) -> Callable[[int], Any]:
 
 
 def _edges(
-    values: np.ndarray, weight: np.ndarray | None, max_bins: int, scratch: np.ndarray
+    column: tuple[np.ndarray, Any], max_bins: int, scratch: np.ndarray
 ) -> np.ndarray | None:
     """Return a numeric feature's edges, or None if it can part no rows."""
+    values, weight = column
     n_values = len(values)
     if np.isnan(values.max()):  # sorting is several times faster without NaN
         present = ~np.isnan(values)

@@ -8,10 +8,11 @@ from .._kernels import booster as state
 from .._kernels import boosting as kernels
 from .._kernels.histogram import NARROW
 from .._kernels.losses import SUMS_PER_OUTPUT, Rows
+from .._kernels.split import CUT
 from .._kernels.team import FLAG_SPACING
 from .._kernels.tree import MAX_SET_WORDS, Forest
 from .._kernels.vector import LANES
-from .arrays import aligned_zeros, blocks, round_up
+from .arrays import aligned_zeros, round_up
 from .binning import Binned
 from .forest import empty_forest, first_trees, join, search_scratch
 from .layout import Layout
@@ -127,7 +128,7 @@ class Booster:
             ranges=aligned_zeros((n_shards, n_nodes + 4, 2), np.int64),
             leaf_sums=aligned_zeros((n_shards, 4 * n_nodes), np.int64),
             totals=aligned_zeros((n_shards, 8), np.int64),
-            cuts=np.zeros((n_shards, 2), state.CUT),
+            cuts=np.zeros((n_shards, 2), CUT),
             cells=aligned_zeros((n_shards, 4 * LANES), np.int64),
             lanes=aligned_zeros((n_shards, n_sums * LANES), np.float32),
         )
@@ -143,7 +144,7 @@ class Booster:
             stats=aligned_zeros(n_rows * width, np.int32),
             histograms=aligned_zeros((self.n_threads + n_open, size), np.int32),
             branches=np.zeros(2 * self.max_leaves, state.BRANCH),
-            cuts=np.zeros(2 * self.max_leaves, state.CUT),
+            cuts=np.zeros(2 * self.max_leaves, CUT),
             candidates=np.zeros((2, len(groups)), np.int64),
             open_leaves=np.zeros(n_open + 1, np.int64),
             free_slots=np.zeros(n_open + 1, np.int64),

@@ -48,7 +48,7 @@ def join(forests: Sequence[Forest]) -> Forest:
 
 
 def find_splits(forest: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the nodes that split, their columns, and their level sets' starts or -1."""
+    """Return the nodes that split, their columns, and their sets' starts or -1."""
     splits = np.flatnonzero(forest.nodes[:, CHILD] >= 0)
     rules = forest.nodes[splits, RULE]
     columns, set_starts = rules >> COLUMN_SHIFT, np.full(len(splits), -1)

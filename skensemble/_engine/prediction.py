@@ -82,7 +82,9 @@ class Predictor:
                 if tabulated:
                     kernels.sum_tables(*tabulated, binned, scores)
                 else:
-                    self._add(*bounds[member : member + 2], binned, scratch, scores)
+                    self._add(
+                        bounds[member], bounds[member + 1], binned, scratch, scores
+                    )
                 out[member, :, part] = scores
 
         self._in_blocks(predict)

@@ -7,7 +7,7 @@ import numpy as np
 from . import team
 from .histogram import FULL_SCALE, NARROW, add_rows, write_cells
 from .jit import helper, inline, kernel, record
-from .split import Node, Scratch, best_cuts, describe_cut
+from .split import Scratch, best_cuts, best_of, describe_cut, plain_node
 from .stumps import MAX_DRIFT, Rounds, settle_sides, take_step, write_stump
 from .tree import goes_right, numeric_rule, write_sides
 from .vector import (
@@ -30,6 +30,9 @@ from .vector import (
 
 CHUNK = 8192
 BOTH_SIDES = 2
+IDLE, REWEIGHT, SEARCH = range(3)
+
+_ROUNDING = 4  # a side with fewer units of weight may have none
 
 CLASS = record("side rule", "scale ratio total unit")
 """A class's weights are `scale` times the stored ones. The next job multiplies those
@@ -51,6 +54,8 @@ class State(NamedTuple):
     """For each shard, an int64 histogram of the rows that it reweighted."""
     rows: np.ndarray
     stats: np.ndarray
+    stumps: np.ndarray
+    """The best in each shard's groups."""
     cells: np.ndarray
     mass: np.ndarray
 
@@ -103,35 +108,16 @@ def _absorb(s: State, k: int, at: int, is_rebuilt: bool) -> Any:
     return value
 
 
-@inline
-def _search(s: State, data: Any, rounds: Rounds, scratch: Scratch) -> None:
-    """Update the histograms, and put the best stump in `rounds`."""
-    progress, first, second = rounds.progress[0], s.classes[0], s.classes[1]
-    is_rebuilt = first.side == BOTH_SIDES
+@helper
+def _search(s: State, scratch: Scratch, shard: int) -> None:
+    """Update the histograms of one shard's groups, and find their best stump."""
+    first, second, best = s.classes[0], s.classes[1], s.stumps[shard]
+    is_rebuilt, cells = first.side == BOTH_SIDES, s.cells[shard]
     totals = int(first.total * FULL_SCALE), int(second.total * FULL_SCALE)
-    total, balance = totals[0] + totals[1], totals[1] - totals[0]
-    node = Node(
-        balance,
-        total,
-        total,
-        NARROW,
-        4,
-        0,
-        0.0,
-        0.0,
-        0,
-        0,
-        False,
-        0.0,
-        0.0,
-        0.0,
-        0,
-        0,
-        1,
-    )
-    best, no_signs = np.float32(-1), splat(np.float32(0), LANES)
-    progress.column, rounds.sides[:] = 0, 0
-    for group in s.groups:
+    total = totals[0] + totals[1]
+    node = plain_node(totals[1] - totals[0], total, total, NARROW, _ROUNDING, 0, 0)
+    best.gain, best.column, best.sides[:] = -1, 0, 0
+    for group in s.groups[shard :: len(s.stumps)]:
         # Rounding the running sums, not the bins, keeps every column's total alike.
         sum_0 = sum_1 = splat(0.0, LANES)
         last_0 = last_1 = splat(np.int32(0), LANES)
@@ -147,35 +133,24 @@ def _search(s: State, data: Any, rounds: Rounds, scratch: Scratch) -> None:
                 now_0,
                 now_1,
             )
-            write_cells(
-                s.cells, bin * LANES, (cell_1 - cell_0, cell_1 + cell_0, now_0), NARROW
-            )
+            sums = cell_1 - cell_0, cell_1 + cell_0, now_0
+            write_cells(cells, bin * LANES, sums, NARROW)
         lanes, is_set = (1 << group.n_lanes) - 1, group.categorical > 0
+        no_signs = splat(np.float32(0), LANES)
         gains, cuts = best_cuts(
-            s.cells, group.n_bins, lanes, is_set, node, no_signs, scratch
+            cells, group.n_bins, lanes, is_set, node, no_signs, scratch
         )
-        if reduce_max(gains) > best:
-            best = reduce_max(gains)
-            winner = lowest_bit(bitmask(gains == best))
-            progress.column, cut = (
-                group.first_column + winner,
-                np.int64(lane(cuts, winner)),
-            )
-            split = describe_cut(
-                s.cells,
-                group.n_bins,
-                is_set,
-                winner,
-                cut,
-                node,
-                scratch,
-                rounds.sides,
-            )
-            if not is_set:
-                threshold = split.threshold if split.next_bin else 255
-                write_sides(
-                    numeric_rule(0, threshold, split.missing_right), rounds.sides
-                )
+        if reduce_max(gains) <= best.gain:
+            continue
+        winner = lowest_bit(bitmask(gains == reduce_max(gains)))
+        best.gain, best.column = reduce_max(gains), group.first_column + winner
+        cut = np.int64(lane(cuts, winner))
+        left = describe_cut(
+            cells, group.n_bins, is_set, winner, cut, node, scratch, best.sides
+        )
+        if not is_set:
+            threshold = left.threshold if left.next_bin else 255
+            write_sides(numeric_rule(0, threshold, left.missing_right), best.sides)
 
 
 @inline
@@ -199,8 +174,11 @@ def _sum_sides(bins: np.ndarray, n_bins: int, sides: np.ndarray) -> tuple[float,
 
 @inline
 def _add_stump(s: State, data: Any, rounds: Rounds) -> None:
-    """Add the stump in `rounds`, and set the job that reweights the rows for it."""
-    column, sides, classes = rounds.progress[0].column, rounds.sides, s.classes
+    """Add the best stump, and set the job that reweights the rows for it."""
+    best, sides, classes = s.stumps[best_of(s.stumps)], rounds.sides, s.classes
+    rounds.progress[0].column = column = best.column
+    for bin in range(len(sides)):
+        sides[bin] = best.sides[bin]
     at, n_bins = _find_column(s.groups, column), data.n_bins[column]
     for bin in range(n_bins):
         s.mass[bin] = s.masses[0, at + bin * LANES] + s.masses[1, at + bin * LANES]
@@ -236,27 +214,25 @@ def _add_stump(s: State, data: Any, rounds: Rounds) -> None:
 
 
 @inline
-def _plan(s: State, data: Any, rounds: Rounds, scratch: Scratch) -> bool:
+def _plan(s: State, data: Any, rounds: Rounds) -> bool:
     """Set the next job. Return False if there is none."""
     progress = rounds.progress[0]
-    if progress.is_current:
-        if progress.drift > MAX_DRIFT:
-            progress.drift = 0
-            s.changes[:] = 0
-            for own in s.classes:
-                own.unit = max(1 / own.scale, 1e-250) * 2.0**-61
-                own.side, own.ratio, own.scale = BOTH_SIDES, own.scale, 1.0
-            return True
-        _search(s, data, rounds, scratch)
-        if progress.round == 0:
-            for at in range(s.masses.shape[1]):
-                s.masses[0, at], s.masses[1, at] = (
-                    s.histograms[0, at],
-                    s.histograms[1, at],
-                )
-        _add_stump(s, data, rounds)
-    progress.is_current = not progress.finished and progress.round < progress.stop
-    return progress.is_current > 0
+    if progress.job == REWEIGHT and progress.drift > MAX_DRIFT:
+        progress.drift = 0
+        s.changes[:] = 0
+        for own in s.classes:
+            own.unit = max(1 / own.scale, 1e-250) * 2.0**-61
+            own.side, own.ratio, own.scale = BOTH_SIDES, own.scale, 1.0
+    elif progress.job == REWEIGHT:
+        progress.job = SEARCH
+    else:
+        if progress.job == SEARCH:
+            for at in range(0 if progress.round else s.masses.size):
+                s.masses.flat[at] = s.histograms.flat[at]
+            _add_stump(s, data, rounds)
+        goes_on = not progress.finished and progress.round < progress.stop
+        progress.job = REWEIGHT if goes_on else IDLE
+    return progress.job != IDLE
 
 
 @kernel
@@ -269,8 +245,11 @@ def boost(
     thread: int,
 ) -> None:
     """As thread 0, add rounds up to `progress.stop`. As another thread, assist."""
-    while team.await_job(flags, thread) if thread else _plan(s, data, rounds, scratch):
+    while team.await_job(flags, thread) if thread else _plan(s, data, rounds):
         shard = team.first_task(flags, thread, True)
         while shard >= 0:
-            _reweight(s, data, rounds.progress[0].column, rounds.sides, shard)
+            if rounds.progress[0].job == REWEIGHT:
+                _reweight(s, data, rounds.progress[0].column, rounds.sides, shard)
+            else:
+                _search(s, scratch, shard)
             shard = team.next_task(flags, thread, True, shard)

@@ -219,7 +219,7 @@ def _rebuild(s: State) -> None:
 def _plan(s: State, data: Any, rounds: Rounds, n_classes: int) -> bool:
     """Set the next job. Return False if there is none."""
     progress = rounds.progress[0]
-    if progress.is_current:
+    if progress.job:
         _apply_changes(s, s.ratios)
         if progress.drift > MAX_DRIFT:
             progress.drift = 0
@@ -228,8 +228,8 @@ def _plan(s: State, data: Any, rounds: Rounds, n_classes: int) -> bool:
         for bin in range(0 if progress.round else len(s.masses)):
             s.masses[bin] = s.histograms[OWN, bin].sum()
         _add_stump(s, data, rounds, n_classes)
-    progress.is_current = not progress.finished and progress.round < progress.stop
-    return progress.is_current > 0
+    progress.job = not progress.finished and progress.round < progress.stop
+    return progress.job > 0
 
 
 @kernel

@@ -12,7 +12,7 @@ from .bagged_search import Buffers, best_split
 from .hashing import random_bits, to_index
 from .histogram import FULL_SCALE, NARROW, WIDE, write_cells
 from .jit import helper, inline, kernel
-from .split import Node, Scratch
+from .split import Node, Scratch, plain_node
 from .tree import ALL_OUTPUTS, CHILD, RULE, Forest, write_level_set, write_sides
 from .vector import (
     LANES,
@@ -206,9 +206,9 @@ def _prepare(
         unit = summary.weight
     elif limits.n_classes:
         unit *= 2 / (target[n - 1] - target[0]) ** 2
-    node = Node(
-        *(gradient, hessian, count, width, limits.min_rows, 0, 0.0, 0.0),
-        *(n_classes, to_index(key, n_classes), False, 0.0, 0.0, 0.0, 0, 0, 1),
+    pivot = to_index(key, n_classes)
+    node = plain_node(
+        gradient, hessian, count, width, limits.min_rows, n_classes, pivot
     )
     return node, unit
 
@@ -230,7 +230,8 @@ def grow(
     """Split pending nodes for a tenth of a second or so, or until none is left.
 
     `pending` is a stack of (node, start, stop, depth). `sizes` is how many rows each
-    row counts as; it is empty if leaves may be any size. `importances` gathers each column's decrease in impurity.
+    row counts as; it is empty if leaves may be any size. `importances`
+    gathers each column's decrease in impurity.
     """
     work = 0
     while counters[N_PENDING] and work < _WORK_PER_CALL:

@@ -29,12 +29,6 @@ SETTINGS = record(
 )
 BRANCH = record("gradient hessian rows depth slot key", "lower upper")
 """A node of the growing tree, with the slot of its histograms."""
-CUT = np.dtype(
-    record("column rule gradient hessian rows", "gain").descr
-    + [("sides", np.uint8, 256)],
-    align=True,
-)
-"""A node's best split, with the sums on its left. The rule is -1 for categories."""
 JOB = record(
     "kind shared output key parent built other n_private by_groups",
     "gradient_scale hessian_scale variance",

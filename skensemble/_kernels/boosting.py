@@ -24,7 +24,6 @@ from .booster import (
     SUM_LEAVES,
     UPDATE,
     Booster,
-    Growth,
     Output,
     Shards,
     can_split,
@@ -137,12 +136,8 @@ def _open_new_nodes(b: Booster) -> None:
     for child in range(int(job.other > 0), -1, -1):
         index = job.other if child else job.built
         branch = growth.branches[index]
-        found, winner = b.shards.cuts[:, child], 0
-        for shard in range(1, len(found)):
-            a, best = found[shard], found[winner]
-            if a.gain > best.gain or (a.gain == best.gain and a.column < best.column):
-                winner = shard
-        growth.cuts[index] = found[winner]
+        found = b.shards.cuts[:, child]
+        growth.cuts[index] = found[split.best_of(found)]
         cut = growth.cuts[index]
         if cut.gain > 0 and not settings.constrained:
             l2, hessian = scaled_l2(settings, job), float(branch.hessian)

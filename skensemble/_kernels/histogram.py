@@ -30,7 +30,7 @@ FULL_SCALE = 2.0**30
 GROUP = record("first_column n_lanes n_bins offset categorical sparse")
 """Adjacent columns that share a histogram, and where it starts."""
 
-_AHEAD = 24
+_AHEAD = 64  # rows that take about as long as a read from memory
 
 
 @inline

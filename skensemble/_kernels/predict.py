@@ -264,7 +264,7 @@ def add_trees(
 def tabulate_stumps(
     forest: Forest, n_outputs: int, starts: np.ndarray, tables: np.ndarray
 ) -> None:
-    """Add stumps to `tables`, (bins, outputs), where column j's begin at `starts[j]`."""
+    """Add stumps to `tables`, (bins, outputs). Column j's begin at `starts[j]`."""
     for tree in range(len(forest.starts) - 1):
         nodes = forest.nodes[forest.starts[tree, 0] :]
         level_sets = forest.level_sets[forest.starts[tree, 1] :]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .histogram import NARROW, clear, read_cell
-from .jit import helper, inline
+from .jit import helper, inline, record
 from .vector import (
     LANES,
     Vector,
@@ -31,6 +31,15 @@ MISSING_RIGHT = 256
 """A cut is the last bin on the left, plus this if missing values go right."""
 
 NOISE_STARTS = 4096
+
+CUT = np.dtype(
+    [
+        *record("column rule gradient hessian rows", "gain").descr,
+        ("sides", np.uint8, 256),
+    ],
+    align=True,
+)
+"""A thread's best split, with the sums on its left. The rule is -1 for categories."""
 
 _hessians = shuffler(lambda n: range(0, n, n // LANES))
 _gradients = shuffler(lambda n: range(1, n, n // LANES))
@@ -86,6 +95,37 @@ class Split(NamedTuple):
     gradient: int
     hessian: int
     rows: int
+
+
+@inline
+def plain_node(
+    gradient: int,
+    hessian: int,
+    rows: int,
+    width: int,
+    min_rows: int,
+    n_classes: int,
+    pivot: int,
+) -> Node:
+    """Make a node without penalty, constraint or noise."""
+    # fmt: off
+    return Node(
+        gradient, hessian, rows, width, min_rows, min_hessian=0, l2=0.0, smoothing=0.0,
+        n_classes=n_classes, pivot=pivot, constrained=False, lower=0.0, upper=0.0,
+        noise=0.0, noise_start=0, first_cut=0, cut_step=1,
+    )
+    # fmt: on
+
+
+@inline
+def best_of(found: np.ndarray) -> int:
+    """Pick among the threads' cuts. The first column wins a tie, as on one thread."""
+    winner = 0
+    for shard in range(1, len(found)):
+        a, best = found[shard], found[winner]
+        if a.gain > best.gain or (a.gain == best.gain and a.column < best.column):
+            winner = shard
+    return winner
 
 
 @inline

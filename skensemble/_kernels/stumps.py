@@ -20,8 +20,8 @@ from .tree import (
     write_sides,
 )
 
-PROGRESS = record("round stop finished is_current column", "learning_rate n_rows drift")
-"""`is_current` says that the job for the last stump is done."""
+PROGRESS = record("round stop finished job column", "learning_rate n_rows drift")
+"""`job` is 0 between calls, while the last stump's reweighting is still to do."""
 
 MAX_DRIFT = 10.0
 """Rounding errors in the histograms may grow by e to this power before a rebuild."""

@@ -30,8 +30,7 @@ FLAG_SPACING = 16
 _DONE, _OPEN, _CLAIMED = range(3)
 _SPINS_PER_YIELD = 1024
 _YIELDS_BEFORE_LEAVING = 1000  # about a millisecond
-_YIELD = 1024
-_YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
+_YIELD_FUNCTION = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
 @intrinsic
@@ -62,7 +61,7 @@ def _swap_if(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
 
 @intrinsic
 def _yield_core(_: Any) -> Any:
-    return lowered(types.none, (), lambda e: e.call(_YIELD, ir.IntType(32)))
+    return lowered(types.none, (), lambda e: e.call(_YIELD_FUNCTION, ir.IntType(32)))
 
 
 @inline
