@@ -15,7 +15,7 @@ from .synthetic import tree_tables
 def count_trees(table):
     """Grow fewer trees on large tables, where the peers take seconds for each."""
     cells = table.X.shape[0] * table.X.shape[1]
-    return 2 * min(max(3_000_000 // cells, 1), 50)
+    return 2 * min(max(40_000_000 // cells, 1), 50)
 
 
 def run(options):

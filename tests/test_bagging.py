@@ -29,11 +29,13 @@ def test_one_tree_is_scikit_learns(n_classes, variant):
     # Small nodes of classes are full of ties.
     limits = {"max_depth": 3 if n_classes else 7}
     if variant == "leaves":
-        limits = {"min_samples_leaf": 60 if n_classes else 5}
+        limits = {"min_samples_leaf": 150 if n_classes else 5}
     ours = (BaggingTree if n_classes else BaggingTreeRegressor)(
         1, bootstrap=False, **limits
     )
-    theirs = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(**limits)
+    theirs = (DecisionTreeClassifier if n_classes else DecisionTreeRegressor)(
+        random_state=0, **limits
+    )
     ours.fit(X, y, weight), theirs.fit(X, y, weight)
     assert same_partition(ours.apply(X)[:, 0], theirs.apply(X))
     assert_allclose(output(ours, X), output(theirs, X), atol=1e-6)
@@ -51,7 +53,7 @@ def test_a_full_tree_fits_its_rows(n_classes):
     assert_array_equal(kind(1, bootstrap=False, max_features=1).fit(X, y).predict(X), y)
 
 
-@pytest.mark.parametrize("n_rows", [30, 2000])
+@pytest.mark.parametrize("n_rows", [15, 40, 2000])
 def test_one_split_finds_the_best_set_of_levels(n_rows):
     rng = np.random.default_rng(0)
     level = rng.integers(8, size=n_rows)

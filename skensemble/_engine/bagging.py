@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import bagged_tree, bootstrap
+from .._kernels import bagged_tree, bootstrap, pairs
 from .._kernels.bagged_search import MAX_RANKED, Buffers
 from .._kernels.bagged_tree import N_PENDING, Limits
 from .._kernels.binning import N_BINS, TILE, Bins
@@ -98,7 +98,7 @@ class Bagger:
         pending[0] = (0, 0, n_rows, 0)
         buffers.columns[:] = np.arange(len(buffers.columns))
         counters = np.array([1, 1, 0, 1], np.int64)
-        gains = np.zeros(len(buffers.columns))
+        gains = np.zeros(buffers.n_columns)
         while counters[N_PENDING]:
             checkpoint()
             bagged_tree.grow(
@@ -119,12 +119,18 @@ class Bagger:
             np.empty((2, n_padded), np.float64),
         )
         buffers = Buffers(
-            columns=np.empty(n_columns, np.uint32),
+            n_columns=n_columns,
+            first_categorical=int(np.sum(~self.bins.categorical)),
+            columns=np.empty(n_columns + LANES, np.uint32),
             marks=np.zeros(n_columns // 64 + 1, np.uint64),
             stats=np.empty(n_padded * WIDE, np.int32),
             planes=np.zeros(n_padded, np.int16),
             cells=aligned_zeros(histogram_size(N_BINS, n_classes), np.int32),
-            gathered=aligned_zeros((MAX_RANKED, LANES), np.uint8),
+            gathered=pairs.Pairs(
+                aligned_zeros((MAX_RANKED, LANES), np.uint8),
+                aligned_zeros((pairs.MAX_ROWS, LANES), np.float32),
+                aligned_zeros((pairs.MAX_ROWS, 4), np.float32),
+            ),
             ranks=aligned_zeros((MAX_RANKED, LANES), np.uint8),
             counting=np.arange(MAX_RANKED, dtype=np.uint32),
             sides=aligned_zeros((2, N_BINS), np.uint8),

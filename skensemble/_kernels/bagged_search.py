@@ -1,20 +1,22 @@
 """The best split of one node of a deep tree, among randomly drawn columns.
 
-Most nodes are small, and scanning 256 bins would be nearly all their cost. So a
-small node first replaces each bin by its rank among the node's rows.
+Most nodes are small, and scanning 256 bins would be nearly all their cost. So the
+smallest compare pairs of rows, and the next replace bins by ranks among their rows.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from . import pairs
 from .hashing import random_bits, to_index
 from .histogram import add_chosen, clear, sum_planes
 from .jit import inline
 from .split import Node, Scratch, best_cuts, describe_cut
-from .tree import numeric_rule
+from .tree import midway_rule
 from .vector import (
     LANES,
+    Vector,
     bitmask,
     count_bits,
     iota,
@@ -23,6 +25,7 @@ from .vector import (
     lowest_bit,
     reduce_max,
     shuffler,
+    short_loop,
     splat,
     store,
     where,
@@ -36,14 +39,16 @@ _four_times = shuffler(lambda n: list(range(n)) * 4)
 class Buffers(NamedTuple):
     """One thread's working memory."""
 
+    n_columns: int
+    first_categorical: int
     columns: np.ndarray
-    """A permutation of the columns, whose head is a node's candidates."""
+    """A padded permutation of the columns, whose head is a node's candidates."""
     marks: np.ndarray
     stats: np.ndarray
     planes: np.ndarray
     """For each of a node's rows, the histogram of its class."""
     cells: np.ndarray
-    gathered: np.ndarray
+    gathered: pairs.Pairs
     ranks: np.ndarray
     counting: np.ndarray
     sides: np.ndarray
@@ -54,11 +59,13 @@ def _draw_columns(buffers: Buffers, start: int, stop: int, key: np.uint64) -> No
     """Shuffle fresh columns into `columns[start:stop]`, in ascending order."""
     columns, marks = buffers.columns, buffers.marks
     for i in range(start, stop):
-        j = np.uint64(i + to_index(random_bits(key, i), len(columns) - i))
+        short_loop()
+        j = np.uint64(i + to_index(random_bits(key, i), buffers.n_columns - i))
         column = np.uint64(columns[j])
         columns[j] = columns[np.uint64(i)]
         marks[column >> np.uint64(6)] |= np.uint64(1) << (column & np.uint64(63))
     for word in range(len(marks)):
+        short_loop()
         bits, marks[word] = marks[word], 0
         while bits:
             columns[np.uint64(start)] = word * 64 + lowest_bit(bits)
@@ -71,6 +78,7 @@ def _next_group(candidates: np.ndarray, data: Any) -> tuple[int, int]:
     """Take up to 16 candidates of one kind. Return how many, and their most bins."""
     n = n_bins = 0
     for column in candidates[:LANES]:
+        short_loop()
         if data.categorical[column] != data.categorical[candidates[0]]:
             break
         n, n_bins = n + 1, max(n_bins, data.n_bins[column])
@@ -78,13 +86,14 @@ def _next_group(candidates: np.ndarray, data: Any) -> tuple[int, int]:
 
 
 @inline
-def _rank(
-    by_row: np.ndarray, rows: np.ndarray, columns: np.ndarray, buffers: Buffers
+def _gather(
+    by_row: np.ndarray, rows: np.ndarray, columns: np.ndarray, bins: np.ndarray
 ) -> None:
-    """Gather the rows' bins, and rank each as 1 + the rows below it. 0 stays 0."""
-    bins, first = buffers.gathered, np.int64(columns[0])
+    """Copy the rows' bins in some columns, which are ascending, side by side."""
+    first = np.int64(columns[0])
     if columns[-1] - first == len(columns) - 1:
         for i in range(len(rows)):
+            short_loop()
             at = np.int64(rows[i]) * by_row.shape[1] + first
             store(bins, i * LANES, load(by_row, at, LANES))
     else:
@@ -93,13 +102,19 @@ def _rank(
                 if k == len(columns):
                     break
                 bins[i, k] = by_row[rows[i], columns[k]]
-    for i in range(0, len(rows), 4):
+
+
+@inline
+def _rank(bins: np.ndarray, n: int, ranks: np.ndarray) -> None:
+    """Rank each bin as 1 + the rows below it, four rows at a time. 0 stays 0."""
+    for i in range(0, n, 4):
         own = load(bins, i * LANES, 64)
         rank = splat(np.uint8(1), 64)
-        for j in range(len(rows)):
+        for j in range(n):
+            short_loop()
             other = load(bins, j * LANES, LANES)
             rank = where(_four_times(other, other) < own, rank + 1, rank)
-        store(buffers.ranks, i * LANES, where(own == 0, own, rank))
+        store(ranks, i * LANES, where(own == 0, own, rank))
 
 
 @inline
@@ -115,7 +130,8 @@ def _fill(
     size = n_bins * LANES * node.width
     clear(buffers.cells[size if node.n_classes else 0 :], max(node.n_classes, 1) * size)
     if ranked:
-        _rank(by_row, rows, columns, buffers)
+        _gather(by_row, rows, columns, buffers.gathered.bins)
+        _rank(buffers.gathered.bins, len(rows), buffers.ranks)
         rows, columns = buffers.counting[: len(rows)], buffers.counting[: len(columns)]
         by_row = buffers.ranks
     cells, step = buffers.cells, size if node.n_classes else 0
@@ -148,21 +164,112 @@ def _adopt(
         if n_ranked:
             sides[:] = by_rank[255]
             for i in range(n_ranked):
-                sides[buffers.gathered[i, winner]] = by_rank[buffers.ranks[i, winner]]
+                sides[buffers.gathered.bins[i, winner]] = by_rank[
+                    buffers.ranks[i, winner]
+                ]
         return -1
     low, high = split.threshold, split.next_bin
     if n_ranked:
         by_rank[0] = 0
         for i in range(n_ranked):
-            by_rank[buffers.ranks[i, winner]] = buffers.gathered[i, winner]
+            short_loop()
+            by_rank[buffers.ranks[i, winner]] = buffers.gathered.bins[i, winner]
         low, high = np.int64(by_rank[low]), np.int64(by_rank[high])
-    # Midway in the gap, unless the split only sets missing values apart.
-    threshold = 255 if high == 0 else (low + high) >> 1 if low else 0
-    return numeric_rule(column, threshold, split.missing_right)
+    return midway_rule(column, low, high, split.missing_right)
 
 
 @inline
-def best_split(
+def _break_tie(
+    gains: Vector, best: float, n_tied: int, key: np.uint64
+) -> tuple[int, int]:
+    """Return the lane that replaces the best so far, or -1, and how many now tie.
+
+    Ties, the rule in small nodes, go to a random column: always taking the first
+    would make the trees alike.
+    """
+    gain = reduce_max(gains)
+    if gain < max(best, 0):
+        return -1, n_tied
+    n_here = count_bits(bitmask(gains == gain))
+    n_tied = n_here + (n_tied if gain == best else 0)
+    if to_index(key, n_tied) >= n_here:
+        return -1, n_tied
+    lots = (iota(LANES) + 1) * np.int32(key)
+    lots = (lots ^ (lots >> 15)) * 0x2C1B3C6D & 0x7FFFFFF0 | iota(LANES)
+    return reduce_max(where(gains == gain, lots, -1)) & 15, n_tied
+
+
+@inline
+def _draw_more(
+    buffers: Buffers, done: int, drawn: int, n_candidates: int, key: np.uint64
+) -> int:
+    """Draw further candidates if all are searched. Return how many are drawn."""
+    if done < drawn:
+        return drawn
+    drawn = min(done + n_candidates, buffers.n_columns)
+    if n_candidates < buffers.n_columns:
+        _draw_columns(buffers, done, drawn, key)
+    return drawn
+
+
+@inline
+def split_two(
+    data: Any, rows: np.ndarray, weight: np.ndarray, key: np.uint64, buffers: Buffers
+) -> tuple[int, int]:
+    """Try a few columns to part two rows, as all that can are equally good.
+
+    Return the column, or -1, and the rule.
+    """
+    own = buffers.gathered
+    for attempt in range(4):
+        column = to_index(random_bits(key, -1 - attempt), buffers.n_columns)
+        a, b = data.by_row[rows[0], column], data.by_row[rows[1], column]
+        if a != b:
+            own.bins[0, 0] = own.keys[0, 0] = a
+            own.bins[1, 0] = own.keys[1, 0] = b
+            own.stats[0, pairs.WEIGHT], own.stats[1, pairs.WEIGHT] = (
+                weight[0],
+                weight[1],
+            )
+            is_set, sides = data.categorical[column], buffers.sides[0]
+            return column, pairs.adopt(own, 2, column, is_set, 0, int(b < a), sides)
+    return -1, 0
+
+
+@inline
+def split_by_pairs(
+    data: Any,
+    rows: np.ndarray,
+    weight: float,
+    n_candidates: int,
+    key: np.uint64,
+    buffers: Buffers,
+) -> tuple[float, int, int]:
+    """Return the best score, or -1, its column and rule. The stats are written."""
+    own, n = buffers.gathered, len(rows)
+    best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
+    while done < drawn or (best < 0 and done < buffers.n_columns):
+        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
+        columns = buffers.columns[done : min(done + LANES, drawn)]
+        in_use = iota(LANES) < len(columns)
+        is_set = in_use & (
+            load(buffers.columns, done, LANES) >= buffers.first_categorical
+        )
+        done += len(columns)
+        _gather(data.by_row, rows, columns, own.bins)
+        scores, cuts = pairs.best_cuts(own, n, in_use, is_set, np.float32(weight))
+        winner, n_tied = _break_tie(scores, best, n_tied, random_bits(~key, done))
+        if winner >= 0:
+            best, column = lane(scores, winner), np.int64(columns[winner])
+            categorical, cut = data.categorical[column], np.int64(lane(cuts, winner))
+            rule = pairs.adopt(
+                own, n, column, categorical, winner, cut, buffers.sides[0]
+            )
+    return np.float64(best), column, rule
+
+
+@inline
+def split_by_histograms(
     data: Any,
     rows: np.ndarray,
     node: Node,
@@ -173,16 +280,12 @@ def best_split(
 ) -> tuple[float, int, int]:
     """Return the best gain, or -1, with its column and rule.
 
-    Columns are drawn until one can split. Ties, the rule in small nodes, go to a
-    random column: always taking the first would make the trees alike.
+    Columns are drawn until one can split.
     """
-    n_columns, no_signs = len(buffers.columns), splat(np.float32(0), LANES)
+    no_signs = splat(np.float32(0), LANES)
     best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
-    while done < drawn or (best < 0 and done < n_columns):
-        if done == drawn:
-            drawn = min(done + n_candidates, n_columns)
-            if n_candidates < n_columns:
-                _draw_columns(buffers, done, drawn, key)
+    while done < drawn or (best < 0 and done < buffers.n_columns):
+        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
         n_lanes, n_bins = _next_group(buffers.columns[done:drawn], data)
         columns = buffers.columns[done : done + n_lanes]
         done += n_lanes
@@ -191,24 +294,15 @@ def best_split(
         n_ranked = len(rows) if is_small and len(rows) <= MAX_RANKED else 0
         n_bins = n_ranked + 1 if n_ranked else n_bins
         _fill(data.by_row, rows, columns, n_bins, n_ranked > 0, node, buffers)
-        categorical = data.categorical[columns[0]]
-        lanes = (1 << n_lanes) - 1
+        lanes, is_set = (1 << n_lanes) - 1, data.categorical[columns[0]]
         gains, cuts = best_cuts(
-            buffers.cells, n_bins, lanes, categorical, node, no_signs, scratch
+            buffers.cells, n_bins, lanes, is_set, node, no_signs, scratch
         )
-        gain = reduce_max(gains)
-        if gain < max(best, 0):
-            continue
-        tied = gains == gain
-        n_here = count_bits(bitmask(tied))
-        n_tied = n_here + (n_tied if gain == best else 0)
-        if to_index(random_bits(~key, done), n_tied) < n_here:
-            lots = (iota(LANES) + 1) * np.int32(random_bits(~key, -done))
-            lots = (lots ^ (lots >> 15)) * 0x2C1B3C6D
-            winner = reduce_max(where(tied, (lots & 0x7FFFFFF0) | iota(LANES), -1)) & 15
-            best, column = gain, np.int64(columns[winner])
+        winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
+        if winner >= 0:
+            best, column = lane(gains, winner), np.int64(columns[winner])
+            cut = np.int64(lane(cuts, winner))
             rule = _adopt(
-                *(column, categorical, np.int64(winner), np.int64(lane(cuts, winner))),
-                *(n_bins, n_ranked, node, buffers, scratch),
+                column, is_set, winner, cut, n_bins, n_ranked, node, buffers, scratch
             )
-    return best, column, rule
+    return np.float64(best), column, rule

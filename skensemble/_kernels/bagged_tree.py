@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bagged_search import Buffers, best_split
+from . import pairs
+from .bagged_search import Buffers, split_by_histograms, split_by_pairs, split_two
 from .hashing import random_bits, to_index
 from .histogram import FULL_SCALE, NARROW, WIDE, write_cells
 from .jit import helper, inline, kernel
@@ -25,6 +26,7 @@ from .vector import (
     maximum,
     reduce_sum,
     rint,
+    short_loop,
     splat,
     where,
 )
@@ -32,6 +34,7 @@ from .vector import (
 N_PENDING, N_NODES, N_SET_WORDS, N_VALUES = range(4)
 
 _WORK_PER_CALL = 2**27
+_IN_CACHE = 256
 
 
 class Sample(NamedTuple):
@@ -57,9 +60,10 @@ class Summary(NamedTuple):
     """A node's target."""
 
     weight: float
-    mean: float
-    spread: float
-    """A bound on the sum of weight × |target − mean|; 0 if the node is pure."""
+    excess: float
+    """The weighted sum of the targets, each less the first."""
+    squared_spread: float
+    """Its root bounds the sum of weight × |target − mean|."""
     n_runs: int
     """The runs of equal targets, which for classes is their number."""
 
@@ -69,6 +73,7 @@ def _summarize(weight: np.ndarray, target: np.ndarray, n: int) -> Summary:
     total = first = second = splat(0.0, LANES)
     n_runs = 1
     for i in range(0, n, LANES):
+        short_loop()
         inside, values = iota(LANES) < n - i, load(target, i, LANES)
         share = where(inside, convert(load(weight, i, LANES), np.float64), 0.0)
         deviation = where(inside, values - target[0], 0.0)
@@ -78,8 +83,8 @@ def _summarize(weight: np.ndarray, target: np.ndarray, n: int) -> Summary:
         changes = (values != load(target, i + 1, LANES)) & (iota(LANES) < n - i - 1)
         n_runs += count_bits(bitmask(changes))
     w, s1, s2 = reduce_sum(total), reduce_sum(first), reduce_sum(second)
-    spread = np.sqrt(max(w * s2 - s1 * s1, 1e-9 * w * s2))
-    return Summary(w, target[0] + s1 / w, spread, n_runs)
+    spread = max(w * s2 - s1 * s1, 1e-9 * w * s2, 1e-290)
+    return Summary(w, s1, spread, n_runs)
 
 
 @inline
@@ -95,13 +100,18 @@ def _quantize(
     stats: np.ndarray,
 ) -> tuple[int, int, int]:
     """Write each row's cell, and return their sum. `sizes` may be empty."""
-    g_scale, h_scale = FULL_SCALE / summary.spread, FULL_SCALE / summary.weight
+    g_scale, h_scale = (
+        FULL_SCALE / np.sqrt(summary.squared_spread),
+        FULL_SCALE / summary.weight,
+    )
     h_scale = np.floor(h_scale) if h_scale > 1 else h_scale  # keeps counts exact
+    mean = target[0] + summary.excess / summary.weight
     gradient = hessian = count = splat(np.int32(0), LANES)
     for i in range(0, n, LANES):
+        short_loop()
         inside = iota(LANES) < n - i
         share = where(inside, convert(load(weight, i, LANES), np.float64), 0.0)
-        deviation = where(inside, load(target, i, LANES) - summary.mean, 0.0)
+        deviation = where(inside, load(target, i, LANES) - mean, 0.0)
         g = convert(rint(share * deviation * g_scale), np.int32)
         h = size = where(inside, convert(maximum(share * h_scale, 1.0), np.int32), 0)
         if len(sizes):
@@ -126,6 +136,7 @@ def _number_classes(
     """Give each class in the node a histogram, and total its weight."""
     k, total, previous = np.uint64(0), 0, target[0]
     for i in range(n):
+        short_loop()
         is_new = np.int64(target[i] != previous)
         k, previous = k + np.uint64(is_new), target[i]
         total = total * (1 - is_new) + buffers.stats[NARROW * i + 1]
@@ -141,6 +152,7 @@ def _partition(
     here, there = np.uint64(source), np.uint64(1 - source)
     left, right = start, stop - 1
     for i in range(np.uint64(start), np.uint64(stop)):
+        short_loop()
         row = rows[here, i]
         side = np.int64(sides[bins[np.uint64(row)]])
         to = np.uint64(left + side * (right - left))
@@ -155,7 +167,7 @@ def _write_leaf(
     tree: Forest,
     index: int,
     counters: np.ndarray,
-    mean: float,
+    summary: Summary,
     n_classes: int,
     weight: np.ndarray,
     target: np.ndarray,
@@ -163,7 +175,8 @@ def _write_leaf(
     """Store a leaf. Value 0 is the 1.0 that all leaves of one class share."""
     start = counters[N_VALUES]
     if n_classes == 0:
-        tree.nodes[index, RULE], tree.values[start] = 0, mean
+        tree.nodes[index, RULE] = 0
+        tree.values[start] = target[0] + summary.excess / summary.weight
         counters[N_VALUES] += 1
     elif target[0] == target[-1]:
         tree.nodes[index, RULE], start = int(target[0]), 0
@@ -200,7 +213,7 @@ def _prepare(
     gradient, hessian, count = _quantize(
         rows, weight, target, n, sizes, summary, width, n_classes > 0, buffers.stats
     )
-    unit = (summary.spread / FULL_SCALE) ** 2 / summary.weight
+    unit = summary.squared_spread / FULL_SCALE**2 / summary.weight
     if n_classes:
         _number_classes(target, n, buffers, scratch.class_totals)
         unit = summary.weight
@@ -211,6 +224,47 @@ def _prepare(
         gradient, hessian, count, width, limits.min_rows, n_classes, pivot
     )
     return node, unit
+
+
+@inline
+def _search(
+    data: Any,
+    rows: np.ndarray,
+    weight: np.ndarray,
+    target: np.ndarray,
+    n: int,
+    sizes: np.ndarray,
+    summary: Summary,
+    limits: Limits,
+    key: np.uint64,
+    buffers: Buffers,
+    scratch: Scratch,
+) -> tuple[float, int, int]:
+    """Return the best split's decrease in impurity, or less than 0, column and rule."""
+    if n == 2 and not len(sizes):
+        column, rule = split_two(data, rows, weight, key, buffers)
+        if column >= 0:
+            distance = 2.0 if limits.n_classes else (target[0] - target[1]) ** 2
+            return distance * weight[0] * weight[1] / summary.weight, column, rule
+    if n <= pairs.MAX_ROWS and not len(sizes):
+        pivot = target[to_index(key, n)] if limits.n_classes else -1.0
+        squares, unit = pairs.write_stats(
+            weight, target, n, pivot, buffers.gathered.stats
+        )
+        score, column, rule = split_by_pairs(
+            data, rows[:n], summary.weight, limits.n_candidates, key, buffers
+        )
+        gain = max(score - squares / summary.weight, 0.0) * unit
+        return gain if score >= 0 else -1.0, column, rule
+    node, unit = _prepare(
+        rows, weight, target, n, sizes, summary, limits, key, buffers, scratch
+    )
+    if node.rows < 2 * node.min_rows:
+        return -1.0, 0, 0
+    gain, column, rule = split_by_histograms(
+        data, rows[:n], node, limits.n_candidates, key, buffers, scratch
+    )
+    return gain * unit if gain >= 0 else -1.0, column, rule
 
 
 @kernel
@@ -242,26 +296,32 @@ def grow(
         rows, weight = sample.rows[copy][start:], sample.weight[copy][start:]
         target = sample.target[copy][start:]
         work += (n + 32) * (limits.n_candidates + 16 + 2 * limits.n_classes)
-        summary = Summary(np.float64(weight[0]), target[0], 0.0, 1)
+        summary = Summary(np.float64(weight[0]), 0.0, 0.0, 1)
         if n > 1:
             summary = _summarize(weight, target, n)
         tree.weights[index] = summary.weight
-        gain, column, rule, unit = np.float32(-1), 0, 0, 0.0
-        if summary.spread > 0 and depth < limits.max_depth:
+        gain, column, rule = -1.0, 0, 0
+        if summary.n_runs > 1 and depth < limits.max_depth:
             key = random_bits(seed, index)
-            node, unit = _prepare(
-                rows, weight, target, n, sizes, summary, limits, key, buffers, scratch
+            gain, column, rule = _search(
+                data,
+                rows,
+                weight,
+                target,
+                n,
+                sizes,
+                summary,
+                limits,
+                key,
+                buffers,
+                scratch,
             )
-            if node.rows >= 2 * node.min_rows:
-                gain, column, rule = best_split(
-                    data, rows[:n], node, limits.n_candidates, key, buffers, scratch
-                )
         if gain < 0:
             _write_leaf(
                 tree,
                 index,
                 counters,
-                summary.mean,
+                summary,
                 limits.n_classes,
                 weight,
                 target[:n],
@@ -275,13 +335,13 @@ def grow(
             )
         else:
             write_sides(rule, sides)
-        importances[column] += gain * unit
+        importances[column] += gain
         left = counters[N_NODES]
         tree.nodes[index, RULE], tree.nodes[index, CHILD] = rule, left
         counters[N_NODES] += 2
-        middle = _partition(
-            sample, depth & 1, start, stop, data.by_column[column], sides
-        )
+        # A small node's rows are in cache from the search.
+        bins = data.by_row[:, column] if n < _IN_CACHE else data.by_column[column]
+        middle = _partition(sample, copy, start, stop, bins, sides)
         # The smaller child goes on top, which keeps the stack under log2(rows).
         left_on_top = middle - start <= stop - middle
         for side in range(2):

@@ -21,6 +21,7 @@ from .vector import (
     load,
     maximum,
     minimum,
+    short_loop,
     shuffler,
     splat,
     store,
@@ -136,6 +137,7 @@ def _class_gain(
     share = left * (1 / node.gradient)
     total = splat(np.float32(0), LANES)
     for k in range(node.n_classes):
+        short_loop()
         cell = load(cells, at + (k + 1) * size, 32)
         weight = load(scratch.class_left, k * LANES, LANES) + _gradients(cell, cell)
         store(scratch.class_left, k * LANES, weight)
@@ -234,6 +236,7 @@ def _sort_levels(
         mean = node.gradient / node.hessian
     n = 0
     for bin in range(n_bins):
+        short_loop()
         gradient, hessian, rows = read_cell(cells, bin, lane, node.width)
         if node.n_classes:
             hessian = gradient
@@ -252,6 +255,7 @@ def _sort_levels(
     for i in range(n):
         rank = 0
         for first in range(0, n, LANES):
+            short_loop()
             rank += count_bits(bitmask(load(keys, first, LANES) < keys[i]))
         levels[np.uint64(rank)] = unsorted[i]
     return n
@@ -283,6 +287,7 @@ def best_cuts(
             scratch.n_levels[lane] = max(n_levels - 2, 0)
             for k in range(node.n_classes + 1):
                 for rank in range(n_levels):
+                    short_loop()
                     source = (k * n_bins + scratch.levels[1, rank]) * LANES + lane
                     target = (k * n_sorted + rank + 1) * LANES + lane
                     for half in range(0, width, 2):
@@ -313,6 +318,7 @@ def describe_cut(
     n_levels = _sort_levels(cells, n_bins, lane, node, scratch) if categorical else 0
     gradient = hessian = rows = 0
     for i in range(missing_right, threshold + (not categorical)):
+        short_loop()
         bin = np.int64(scratch.levels[1, i]) if categorical else i
         cell = read_cell(cells, bin, lane, node.width)
         gradient, hessian, rows = gradient + cell[0], hessian + cell[1], rows + cell[2]
@@ -322,6 +328,7 @@ def describe_cut(
         for first in range(0, 256, 64):
             store(sides, first, splat(np.uint8(larger), 64))
         for rank in range(n_levels):
+            short_loop()
             sides[scratch.levels[1, rank]] = rank >= threshold
     else:
         if read_cell(cells, 0, lane, node.width)[2] == 0:

@@ -48,6 +48,16 @@ def numeric_rule(column: int, threshold: int, missing_right: int) -> int:
 
 
 @inline
+def midway_rule(column: int, low: int, high: int, missing_right: int) -> int:
+    """Encode a split midway between the bins `low` and `high`.
+
+    If either is 0, the split only sets missing values apart.
+    """
+    threshold = 255 if high == 0 else (low + high) >> 1 if low else 0
+    return numeric_rule(column, threshold, missing_right)
+
+
+@inline
 def goes_right(rule: int, bins: Vector) -> Vector:
     """Apply a numeric rule to a vector of bins."""
     return bins - (rule >> 8 & 1) > (rule & 255)

@@ -489,6 +489,20 @@ reduce_max = _reduction("max")
 
 
 @intrinsic
+def short_loop(_: Any) -> Any:
+    """Keep the enclosing loop as it is written. This emits no instruction.
+
+    Unrolling adds branches for the remainder, which a loop of few turns mispredicts.
+    """
+
+    def emit(e: Emitter) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", True)
+        e.builder.call(nothing, [], attrs=("convergent", "nounwind", "readnone"))
+
+    return lowered(types.none, (), emit)
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """Return the position of the lowest set bit of a uint64, or 64."""
     return lowered(
