@@ -10,8 +10,6 @@ from ._base import Ensemble, fit_method, public
 from ._engine import linear_model
 from ._engine.rows import hash_table
 from ._engine.scaling import Moments, choose_scaling
-from ._engine.sgd import Training
-from ._engine.sgd_problem import Problem, Trained
 from ._engine.workers import Workers
 from ._inputs.numeric import check_numeric_table
 from ._inputs.parameters import Rule
@@ -23,7 +21,9 @@ from ._logistic_setup import (
     RULES,
     Examples,
     Seen,
-    check_convergence,
+    fitted_state,
+    new_job,
+    start_training,
     check_size,
     encode_chunk,
     refuse_values,
@@ -226,80 +226,34 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
     def _train(self, examples: Examples, before: Seen | None, report: Any) -> None:
         """Train from nothing, or for one epoch that follows what was seen `before`."""
         X, classes = examples.X, examples.classes
-        check_size(self.n_seeds, X.shape[1], len(classes))
+        check_size(self.n_seeds, X, len(classes), self.device)
         problem, seen = set_up(self, examples, hash_table(X), before)
-        resumes = before is not None and before.n_draws > 0
-        seeds = (
-            self.seeds_ if resumes else member_seeds(self.random_state, self.n_seeds)
-        )
-        members = start_members(self, X, problem, seeds, seen, before)
-        start, earlier = None, np.empty((len(seeds), 0))
-        if before is not None and resumes:
+        if before is None or before.n_draws == 0:
+            seeds = member_seeds(self.random_state, self.n_seeds)
+            start, earlier = None, None
+        else:
             moments = Moments(*before.moments)
             old = choose_scaling(moments, self.standardize, self.fit_intercept)
             start = linear_model.rescale(self._unpacked(), old, problem.scaling)
-            earlier = self.loss_curves_
-            members["epoch"] += earlier.shape[1]
-            members["horizon"] += earlier.shape[1]
+            seeds, earlier = self.seeds_, self.loss_curves_
+        members = start_members(self, X, problem, seeds, seen, before)
+        job = new_job(self, problem, members, start)
         with Workers(self.n_jobs) as workers:
-            training = Training(
-                X,
-                problem,
-                members,
-                workers,
-                batch_size=self.batch_size,
-                fit_intercept=self.fit_intercept,
-                start=start,
-            )
+            (training,) = start_training(self.device, X, [job], workers)
+            stride = 1 if has_callbacks(self) else self.max_iter
 
             def epochs() -> Iterator[None]:
-                going = True
-                while going:
-                    going = training.advance(
-                        1 if has_callbacks(self) else self.max_iter
-                    )
+                while training.advance(stride):
                     yield
+                yield
 
             def fitted() -> dict[str, Any]:
-                trained = training.result()
-                return self._fitted(classes, problem, seen, members, trained, earlier)
+                (trained,) = training.results()
+                return fitted_state(self, classes, job, seen, trained, earlier)
 
-            n_steps = self.max_iter if before is None else 1
-            follow(
-                self, epochs(), name="epoch", n_steps=n_steps, fitted=fitted, **report
-            )
-        vars(self).update(fitted())
-
-    def _fitted(
-        self,
-        classes: np.ndarray,
-        problem: Problem,
-        seen: Seen,
-        members: np.ndarray,
-        trained: Trained,
-        earlier: np.ndarray,
-    ) -> dict[str, Any]:
-        """Return the fitted attributes. `members` are as they were at the start."""
-        check_convergence(self, members, trained, len(classes))
-        packed = linear_model.pack(trained.weights, problem.scaling)
-        n_columns = len(trained.weights) - 1
-        mean = linear_model.unpack(packed, n_columns, len(members)).mean(axis=2)
-        losses = np.hstack([earlier, trained.losses])
-        n_iter = np.count_nonzero(losses == losses, axis=1)
-        return {
-            "_coef": packed,
-            "_seen": tuple(seen._replace(steps=trained.members["steps"].copy())),
-            "classes_": classes,
-            "coef_": mean[:-1].T.copy(),
-            "intercept_": mean[-1].copy(),
-            "seeds_": members["seed"].copy(),
-            "n_iter_": n_iter,
-            "loss_curves_": losses[
-                :, : losses.shape[1] - np.argmax((losses == losses).any(axis=0)[::-1])
-            ],
-            "alpha_": float(members["l1"][0] + members["l2"][0]),
-            "learning_rate_": float(members["rate"][0]),
-        }
+            n = self.max_iter if before is None else 1
+            follow(self, epochs(), name="epoch", n_steps=n, fitted=fitted, **report)
+        self.__dict__.update(fitted())
 
     def _unpacked(self) -> np.ndarray:
         self._check_fitted()
@@ -388,7 +342,7 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         ndarray of shape (n_samples,)
             Class labels.
         """
-        codes = self.predict_proba(X).argmax(axis=1)
+        codes = linear_model.most_likely(self.predict_proba(X))
         return self.classes_[codes]
 
     def predict_proba_members(self, X: Any) -> np.ndarray:
@@ -419,7 +373,7 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         ndarray of shape (n_seeds, n_samples)
             Class labels.
         """
-        codes = self.predict_proba_members(X).argmax(axis=2)
+        codes = linear_model.most_likely(self.predict_proba_members(X))
         return self.classes_[codes]
 
     def _check_loaded(self) -> None:

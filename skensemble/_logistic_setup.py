@@ -1,14 +1,19 @@
 """From a logistic model's parameters and data to a problem and members for SGD."""
 
 import math
+from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from scipy import sparse
 
+from ._engine import linear_model
+from ._engine.sgd import Training
+from ._engine.workers import Workers
 from ._engine.rows import distinct_rows
 from ._engine.scaling import Moments, choose_scaling, measure
-from ._engine.sgd_problem import Problem, Trained, automatic_rate, new_members, pose
+from ._engine.sgd_problem import Job, Problem, Trained, automatic_rate, new_members, pose
 from ._inputs.parameters import FLAG, NONE, POSITIVE, integer, one_of, real
 from ._inputs.targets import check_target, class_codes, encode_classes
 from ._inputs.weights import apply_class_weight
@@ -53,12 +58,26 @@ class Seen(NamedTuple):
     n_rows: int = 0
     n_draws: int = 0
     steps: Any = 0.0
+    n_epochs: int = 0
     shortfall: float = 1.0
     """The share of its one draw that the last part deserved, if it was that light."""
 
 
-def check_size(n_members: int, n_columns: int, n_classes: int) -> None:
-    """Refuse a model that is too large, before anything is allocated."""
+def _cuda() -> Any:
+    """Import the CUDA back end, which nothing else may pay for."""
+    return import_module("skensemble._engine.sgd_cuda")
+
+
+def check_size(n_members: int, X: Any, n_classes: int, device: str) -> None:
+    """Refuse a model that the device cannot train, before anything is allocated."""
+    if device == "cuda":
+        if sparse.issparse(X):
+            raise TypeError(
+                'device="cuda" takes dense tables only, and X is sparse. Use '
+                'device="cpu", or X.toarray() if that fits in memory.'
+            )
+        _cuda().check_device()
+    n_columns = X.shape[1]
     size = int(n_members) * (n_columns + 1) * (1 if n_classes == 2 else n_classes)
     if size > MAX_COEFFICIENTS:
         raise ValueError(
@@ -124,7 +143,7 @@ def encode_chunk(
 def _total_weight(model: Any, examples: Examples, weight: np.ndarray | None) -> float:
     """Return the sum of the combined `weight`, on the scale that the caller used."""
     row = 0 if weight is None else int(np.argmax(weight))
-    raw = np.ravel(1.0 if examples.raw_weight is None else examples.raw_weight)
+    raw = np.asarray(1.0 if examples.raw_weight is None else examples.raw_weight).ravel()
     unit = float(raw[row % len(raw)])
     if model.class_weight not in (None, "balanced"):
         unit *= model.class_weight.get(
@@ -160,7 +179,7 @@ def set_up(
         total,
         before.n_rows + n_rows,
         before.n_draws + n_draws,
-        shortfall=min(deserved, 1.0),
+        shortfall=min(max(deserved, 1e-300), 1.0),
     )
     return pose(distinct, codes, len(classes), n_draws, scaling), seen
 
@@ -187,22 +206,77 @@ def start_members(
         n_epochs=model.max_iter if before is None else 1,
         tol=model.tol,
     )
-    members["steps"] = (before or seen).steps
+    if before is not None:
+        members["steps"], members["epoch"] = before.steps, before.n_epochs
+        members["horizon"] += before.n_epochs
     return members
 
 
-def check_convergence(
-    model: Any, members: np.ndarray, trained: Trained, n_classes: int
+def new_job(
+    model: Any, problem: Problem, members: np.ndarray, start: np.ndarray | None = None
+) -> Job:
+    """Add the settings that all members of a job have in common."""
+    batch_size = min(int(model.batch_size), problem.order.n_draws)
+    return Job(problem, members, batch_size, bool(model.fit_intercept), start)
+
+
+def start_training(
+    device: str, X: Any, jobs: list[Job], workers: Workers
+) -> Iterator[Any]:
+    """Yield trainings whose `results()`, put together, are those of the jobs.
+
+    A GPU takes all jobs at once. The CPU takes one at a time, as each has its own
+    scaled copy of X.
+    """
+    if device == "cuda":
+        yield _cuda().Training(X, jobs)
+    else:
+        yield from (Training(X, job, workers) for job in jobs)
+
+
+def fitted_state(
+    model: Any,
+    classes: np.ndarray,
+    job: Job,
+    seen: Seen,
+    trained: Trained,
+    earlier_losses: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """Return the attributes of a `SeedEnsembleLogisticRegression` after its job."""
+    members, n_epochs = job.members, trained.members["epoch"] - job.members["epoch"]
+    last_losses = trained.losses[np.arange(len(members)), n_epochs - 1]
+    _check_convergence(model, last_losses.max(), trained.weights, len(classes))
+    packed = linear_model.pack(trained.weights, job.problem.scaling)
+    coef = linear_model.unpack(packed, len(trained.weights) - 1, len(members))
+    mean = coef.mean(axis=2)
+    losses = trained.losses[:, : n_epochs.max()].copy()
+    if earlier_losses is not None:
+        losses = np.hstack([earlier_losses, losses])
+    steps = trained.members["steps"].copy()
+    return {
+        "_coef": packed,
+        "_seen": tuple(seen._replace(steps=steps, n_epochs=losses.shape[1])),
+        "classes_": classes,
+        "coef_": mean[:-1].T.copy(),
+        "intercept_": mean[-1].copy(),
+        "seeds_": members["seed"].copy(),
+        "n_iter_": np.isfinite(losses).sum(axis=1),
+        "loss_curves_": losses,
+        "alpha_": float(members["l1"][0] + members["l2"][0]),
+        "learning_rate_": float(members["rate"][0]) / seen.shortfall,
+    }
+
+
+def _check_convergence(
+    model: Any, worst: float, weights: np.ndarray, n_classes: int
 ) -> None:
     """Raise a ValueError if the learning rate made any member diverge."""
-    n_epochs = trained.members["epoch"] - members["epoch"]
-    worst = trained.losses[np.arange(len(members)), n_epochs - 1].max()
     guess = math.log(n_classes)
-    if not np.isfinite([worst, trained.weights.min(), trained.weights.max()]).all():
+    if not np.isfinite([worst, weights.min(), weights.max()]).all():
         sign = "the weights overflowed"
     elif model.learning_rate == "auto":
         return
-    elif model.alpha != "auto" and model.learning_rate * members["l2"][0] > 2:
+    elif model.alpha != "auto" and model.learning_rate * model.alpha * (1 - model.l1_ratio) > 2:
         sign = f"with alpha={model.alpha!r}, every step overshoots zero"
     elif worst > DIVERGED * guess:
         sign = f"the log loss reached {worst:.3g}, where a blind guess has {guess:.3g}"

@@ -61,6 +61,13 @@ def _margins_at(row: np.ndarray, coef: np.ndarray) -> np.ndarray:
     return np.cumsum(terms, axis=0, out=terms)[-1] if len(used) else np.zeros(1)
 
 
+def most_likely(probabilities: np.ndarray) -> np.ndarray:
+    """Return `argmax` over the last axis, which NumPy is slow at for two classes."""
+    if probabilities.shape[-1] == 2:
+        return (probabilities[..., 1] > probabilities[..., 0]).view(np.uint8)
+    return probabilities.argmax(axis=-1)
+
+
 def probabilities(
     X: Any,
     packed: np.ndarray,

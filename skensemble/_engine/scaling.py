@@ -13,11 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels import scaling as kernels
-from .._kernels.sgd_layouts import DenseRows, SparseRows
+from .._kernels.sgd_layouts import RUN, DenseRows, SparseRows
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, read_only, round_up
 
-MAX_CROWD = 8
+MAX_CROWD = 6
 """Mostly-zero columns together add at most this to a row's mean squared length."""
 
 _MOSTLY_ZEROS = 0.499  # just under a half, so that a balanced indicator is no tie
@@ -113,7 +113,7 @@ def scaled_copy(X: Any, rows: np.ndarray, scaling: Scaling) -> DenseRows | Spars
         slots = np.full(n_columns, -1, np.int32)
         slots[centered] = np.arange(len(centered))
         # Pages that are never written take no memory.
-        room = X.nnz + len(rows) * len(centered)
+        room = X.nnz + len(rows) * (len(centered) + RUN)
         out = (
             np.empty(room, np.float32),
             np.empty(room, np.uint32),

@@ -17,7 +17,7 @@ from .._kernels.sgd_layouts import (
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, blocks, round_up
 from .scaling import scaled_copy
-from .sgd_problem import Problem, Trained
+from .sgd_problem import Job, Trained
 from .workers import Workers, checkpoint
 
 _CALL_WORK = 2**26  # weights touched in one kernel call: a few hundredths of a second
@@ -29,14 +29,8 @@ _STEP_WORK = 50  # what a step costs apart from its weights
 class _Block:
     """Members that advance together, and the arrays that hold them."""
 
-    def __init__(
-        self,
-        table: Any,
-        problem: Problem,
-        members: np.ndarray,
-        batch_size: int,
-        fit_intercept: bool,
-    ) -> None:
+    def __init__(self, table: Any, job: Job, part: slice) -> None:
+        problem, members = job.problem, job.members[part]
         self.table, self.order, self.n_members = table, problem.order, len(members)
         n_groups, n_outputs = -(-len(members) // LANES), problem.n_outputs
         n_lanes = min(len(members), LANES)
@@ -57,12 +51,14 @@ class _Block:
             aligned_zeros((n_groups, n_outputs, LANES), np.float32),
             np.zeros((n_groups, LANES)),
             n_lanes,
-            min(int(batch_size), problem.order.n_draws),
-            bool(fit_intercept),
+            job.batch_size,
+            job.fit_intercept,
             isinstance(table, _SHARED),
         )
         self.members = padded[: len(members)]
         self.losses = [np.empty((0, len(members)))]
+        if job.start is not None:
+            self._write(job.start[..., part])
 
     @property
     def running(self) -> bool:
@@ -110,7 +106,7 @@ class _Block:
             np.multiply(self._by_column(group)[..., :n], scale, out=out[:-1, :, part])
             out[-1, :, part] = self.state.bias[group, :, :n]
 
-    def write(self, start: np.ndarray) -> None:
+    def _write(self, start: np.ndarray) -> None:
         """Start from weights that are laid out as `Trained.weights`."""
         for group, part in enumerate(blocks(self.n_members, LANES)):
             weights, n = self.state.weights[group], part.stop - part.start
@@ -144,8 +140,11 @@ def _block_size(table: Any, n_members: int, n_threads: int) -> int:
     share = round_up(-(-n_members // n_threads), QUAD)
     if isinstance(table, _SHARED):
         return min(round_up(share, LANES), 4 * LANES)
-    if isinstance(table, SparseRows):
-        return min(share, QUAD)
+    # Long rows hide the latency of a step by themselves, and fill the cache.
+    if isinstance(table, SparseRows) or table.n_columns > 512:
+        return QUAD
+    if table.n_columns > 128:
+        return min(share, 2 * QUAD)
     return 2 * LANES if share >= 2 * LANES else min(share, LANES)
 
 
@@ -155,17 +154,8 @@ class Training:
     If each run of `LANES` members has one seed, they share every row that is read.
     """
 
-    def __init__(
-        self,
-        X: Any,
-        problem: Problem,
-        members: np.ndarray,
-        workers: Workers,
-        *,
-        batch_size: int,
-        fit_intercept: bool,
-        start: np.ndarray | None = None,
-    ) -> None:
+    def __init__(self, X: Any, job: Job, workers: Workers) -> None:
+        problem, members = job.problem, job.members
         table = scaled_copy(X, problem.rows, problem.scaling)
         seeds = members["seed"]
         if len(seeds) % LANES == 0 and (seeds == seeds[::LANES].repeat(LANES)).all():
@@ -174,21 +164,15 @@ class Training:
         self._workers = workers
         size = _block_size(table, len(members), workers.n_threads)
         self._parts = blocks(len(members), size)
-        self._blocks = [
-            _Block(table, problem, members[part], batch_size, fit_intercept)
-            for part in self._parts
-        ]
-        if start is not None:
-            for block, part in zip(self._blocks, self._parts, strict=True):
-                block.write(start[..., part])
+        self._blocks = [_Block(table, job, part) for part in self._parts]
 
     def advance(self, n_epochs: int) -> bool:
         """Train for at most `n_epochs` more epochs. Tell if any member goes on."""
         self._workers.map(lambda block: block.advance(n_epochs), self._blocks)
         return any(block.running for block in self._blocks)
 
-    def result(self) -> Trained:
-        """Return the members as they are now."""
+    def results(self) -> list[Trained]:
+        """Return the members as they are now, as the only item of a list."""
         curves = [np.concatenate(block.losses) for block in self._blocks]
         losses = np.full((self._shape[2], max(map(len, curves))), np.nan)
         weights = np.empty(self._shape)
@@ -196,4 +180,4 @@ class Training:
             losses[part, : len(curve)] = curve.T
             block.read(weights[..., part])
         members = np.concatenate([block.members for block in self._blocks])
-        return Trained(members, weights, losses)
+        return [Trained(members, weights, losses)]

@@ -14,6 +14,7 @@ from .scaling import Scaling
 AUTO_RATE = 2.0
 """The automatic rate, times the squared length of a row."""
 
+_SHORT_EPOCH = 2000
 _POWER_STEPS = 8
 _POWER_ROWS = 500
 
@@ -31,6 +32,17 @@ class Problem(NamedTuple):
         """The weight vectors of one member: one for two classes, else one a class."""
         n_classes = len(self.order.class_starts) - 1
         return 1 if n_classes == 2 else n_classes
+
+
+class Job(NamedTuple):
+    """Members to train on one problem."""
+
+    problem: Problem
+    members: np.ndarray
+    batch_size: int
+    fit_intercept: bool
+    start: np.ndarray | None = None
+    """Weights to start from, laid out as `Trained.weights`. None means zeros."""
 
 
 class Trained(NamedTuple):
@@ -81,7 +93,9 @@ def automatic_rate(X: Any, problem: Problem, batch_size: int) -> float:
     if (size := min(batch_size, problem.order.n_draws)) > 1:
         steepest = min(_largest_eigenvalue(X, problem), curvature)
         curvature = curvature / size + (1 - 1 / size) * steepest
-    return AUTO_RATE / (curvature or 1.0)
+    # A long epoch gets as far with shorter steps, and they are less noisy.
+    calm = min(math.sqrt(_SHORT_EPOCH * size / problem.order.n_draws), 1)
+    return AUTO_RATE * calm / (curvature or 1.0)
 
 
 def _largest_eigenvalue(X: Any, problem: Problem) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .jit import kernel
+from .sgd_layouts import RUN
 
 
 @kernel
@@ -97,4 +98,8 @@ def scale_sparse_rows(
             elif value != 0:
                 values[end], columns[end] = value, j
                 end += 1
+        while end % RUN:
+            # Different columns, so that their updates do not wait for each other.
+            values[end], columns[end] = 0, min(end % RUN, len(center) - 1)
+            end += 1
         starts[place + 1] = end

@@ -12,6 +12,7 @@ from .sgd_layouts import (
     SparseRows,
     Step,
     by_layout,
+    count_tiles,
     dots,
     span,
     update,
@@ -262,8 +263,18 @@ def _softmax_step(
     return log(total) + (largest - own)
 
 
+class Sizes(NamedTuple):
+    """The lengths of the inner loops."""
+
+    batch: int
+    n_outputs: int
+    n_tiles: int
+
+
 @inline
-def _locate(block: Block, scratch: Scratch, group: int, i: int, slot: int) -> Step:
+def _locate(
+    block: Block, scratch: Scratch, sizes: Sizes, group: int, i: int, slot: int
+) -> Step:
     """Find row `i` of the chunk, which is row `slot` of its batch."""
     weights, outputs = block.weights, scratch.outputs
     return Step(
@@ -272,48 +283,70 @@ def _locate(block: Block, scratch: Scratch, group: int, i: int, slot: int) -> St
         weights,
         group * weights.shape[1] * weights.shape[2] * weights.shape[3],
         outputs,
-        (group * block.batch_size + slot) * outputs.shape[2] * LANES,
-        block.bias.shape[1],
+        (group * sizes.batch + slot) * outputs.shape[2] * LANES,
+        sizes.n_outputs,
         block.n_lanes,
+        sizes.n_tiles,
     )
+
+
+@inline
+def _take_steps(
+    table: Any, order: Order, block: Block, scratch: Scratch, length: int, sizes: Sizes
+) -> None:
+    """Run through a chunk. Groups take turns, to hide each other's latency."""
+    vectors, bias, n_outputs = scratch.vectors, block.bias, sizes.n_outputs
+    for start in range(0, length, sizes.batch):
+        for group in range(len(bias)):
+            at, first = group * N_VECTORS * LANES, group * n_outputs * LANES
+            scale = load(vectors, at + SCALE * LANES, LANES)
+            decayed = scale * load(vectors, at + DECAY * LANES, LANES)
+            gain = load(vectors, at + STEP * LANES, LANES) / decayed
+            loss = load(vectors, at + LOSS * LANES, LANES)
+            for slot in range(sizes.batch):
+                step = _locate(block, scratch, sizes, group, start + slot, slot)
+                dots(table, step)
+                if n_outputs == 1:
+                    loss += _binary_step(step, order, bias, first, scale, gain)
+                else:
+                    loss += _softmax_step(step, order, bias, first, scale, gain)
+            store(vectors, at + SCALE * LANES, decayed)
+            store(vectors, at + LOSS * LANES, loss)
+        for group in range(len(bias)):
+            scale = load(vectors, (group * N_VECTORS + SCALE) * LANES, LANES)
+            for slot in range(sizes.batch):
+                step = _locate(block, scratch, sizes, group, start + slot, slot)
+                update(table, step)
+                for k in range(n_outputs if block.fit_intercept else 0):
+                    at = (group * n_outputs + k) * LANES
+                    change = load(step.outputs, step.output + k * LANES, LANES)
+                    store(bias, at, fma(change, scale, load(bias, at, LANES)))
 
 
 @helper
 def _train_chunk(
     table: Any, order: Order, block: Block, scratch: Scratch, length: int
 ) -> None:
-    """Take a chunk's steps. Groups take turns, to hide each other's latency."""
-    n_groups, n_outputs, _ = block.bias.shape
-    vectors, size = scratch.vectors, min(block.batch_size, length)
-    for start in range(0, length, size):
-        for group in range(n_groups):
-            at, bias = group * N_VECTORS * LANES, group * n_outputs * LANES
-            scale = load(vectors, at + SCALE * LANES, LANES)
-            decayed = scale * load(vectors, at + DECAY * LANES, LANES)
-            gain = load(vectors, at + STEP * LANES, LANES) / decayed
-            loss = load(vectors, at + LOSS * LANES, LANES)
-            for slot in range(size):
-                step = _locate(block, scratch, group, start + slot, slot)
-                dots(table, step)
-                if n_outputs == 1:
-                    loss += _binary_step(step, order, block.bias, bias, scale, gain)
-                else:
-                    loss += _softmax_step(step, order, block.bias, bias, scale, gain)
-            store(vectors, at + SCALE * LANES, decayed)
-            store(vectors, at + LOSS * LANES, loss)
-        for group in range(n_groups):
-            scale = load(vectors, (group * N_VECTORS + SCALE) * LANES, LANES)
-            for slot in range(size):
-                step = _locate(block, scratch, group, start + slot, slot)
-                update(table, step)
-                for k in range(n_outputs if block.fit_intercept else 0):
-                    at = (group * n_outputs + k) * LANES
-                    sizes = load(step.outputs, step.output + k * LANES, LANES)
-                    store(
-                        block.bias, at, fma(sizes, scale, load(block.bias, at, LANES))
-                    )
-    for group in range(n_groups):
-        loss = load(vectors, (group * N_VECTORS + LOSS) * LANES, LANES)
+    """Take a chunk's steps, and add up its losses."""
+    batch, n_outputs = min(block.batch_size, length), block.bias.shape[1]
+    n_tiles = count_tiles(table, None)
+    # Short loops cost more to run than their work does. With constants for their
+    # lengths, the compiler makes a copy that has no loops.
+    if batch > 1 or n_outputs > 1:
+        sizes = Sizes(batch, n_outputs, n_tiles)
+        _take_steps(table, order, block, scratch, length, sizes)
+    elif n_tiles == 1:
+        _take_steps(table, order, block, scratch, length, Sizes(1, 1, 1))
+    elif n_tiles == 2:
+        _take_steps(table, order, block, scratch, length, Sizes(1, 1, 2))
+    elif n_tiles == 3:
+        _take_steps(table, order, block, scratch, length, Sizes(1, 1, 3))
+    elif n_tiles == 4:
+        _take_steps(table, order, block, scratch, length, Sizes(1, 1, 4))
+    else:
+        _take_steps(table, order, block, scratch, length, Sizes(1, 1, n_tiles))
+    for group in range(len(block.bias)):
+        loss = load(scratch.vectors, (group * N_VECTORS + LOSS) * LANES, LANES)
         total = load(block.loss, group * LANES, LANES) + convert(loss, np.float64)
         store(block.loss, group * LANES, total)
 

@@ -42,6 +42,8 @@ QUAD = 4
 """Members, or outputs, that are computed side by side."""
 AHEAD = 4
 """Steps between asking memory for a row and using it."""
+RUN = 8
+"""Sparse entries between two branches, whose outcome is hard to predict."""
 _TILE = LANES * LANES
 
 
@@ -54,7 +56,7 @@ class DenseRows(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """Scaled rows in CSR form."""
+    """Scaled rows in CSR form, each filled up with zeros to a multiple of `RUN`."""
 
     values: np.ndarray
     columns: np.ndarray
@@ -85,9 +87,11 @@ class Step(NamedTuple):
     output: int
     n_outputs: int
     n_lanes: int
+    n_tiles: int
+    """The vectors that a dense row fills."""
 
 
-def by_layout(*versions: Any) -> Callable[[Any, Any], None]:
+def by_layout(*versions: Any) -> Callable[[Any, Any], Any]:
     """Make `f(table, step)`, which compiles to the version for the table's layout."""
 
     def function(table: Any, step: Any) -> None: ...
@@ -134,7 +138,7 @@ def _quad_dots(table: DenseRows, step: Step, weight: int, first: int) -> Vector:
     X, weights = table.values, step.weights
     p, q, r, s = _row_starts(table, step.rows, step.row + first)
     weight += first * LANES
-    for j in range(0, table.n_columns, LANES):
+    for j in range(0, step.n_tiles * LANES, LANES):
         at = weight + j * LANES
         a = fma(load(X, p + j, LANES), load(weights, at, LANES), a)
         b = fma(load(X, q + j, LANES), load(weights, at + LANES, LANES), b)
@@ -143,39 +147,35 @@ def _quad_dots(table: DenseRows, step: Step, weight: int, first: int) -> Vector:
     return _fold4(_fold8(a, b), _fold8(c, d))
 
 
-@inline
-def _tiles(table: Any) -> int:
-    """Return the stored weights of one output of one group."""
-    return ((table.n_columns + LANES - 1) >> 4) * _TILE
-
-
 def _dense_dots(table: DenseRows, step: Step) -> None:
     for k in range(step.n_outputs):
-        at = step.weight + k * _tiles(table)
+        at = step.weight + k * step.n_tiles * _TILE
         low = _fold2(_quad_dots(table, step, at, 0), _quad_dots(table, step, at, 4))
         high = _fold2(_quad_dots(table, step, at, 8), _quad_dots(table, step, at, 12))
         store(step.outputs, step.output + k * LANES, _fold1(low, high))
 
 
 @inline
-def _add(weights: np.ndarray, at: int, size: float, x: Vector, inside: Vector) -> None:
-    weight = load(weights, at, LANES)
-    store(weights, at, where(inside, fma(size, x, weight), weight))
+def _add(weights: np.ndarray, at: int, size: Any, x: Vector, inside: Vector) -> None:
+    # A mask on the sum would become a masked store, which the next load waits for.
+    store(weights, at, fma(size, where(inside, x, 0.0), load(weights, at, LANES)))
 
 
 def _dense_update(table: DenseRows, step: Step) -> None:
     X, weights = table.values, step.weights
     for k in range(step.n_outputs):
-        for first in range(0, step.n_lanes, QUAD):
+        for first in range(0, LANES, QUAD):
+            if first >= step.n_lanes:
+                break
             p, q, r, s = _row_starts(table, step.rows, step.row + first)
             P, Q, R, S = _row_starts(table, step.rows, step.row + first + AHEAD * LANES)
             sizes = step.output + k * LANES + first
             a, b = _read(step.outputs, sizes), _read(step.outputs, sizes + 1)
             c, d = _read(step.outputs, sizes + 2), _read(step.outputs, sizes + 3)
-            for j in range(0, table.n_columns, LANES):
+            for j in range(0, step.n_tiles * LANES, LANES):
                 # Lanes past the last column hold the next row: their weights stay 0.
                 inside = iota(LANES) < table.n_columns - j
-                at = step.weight + k * _tiles(table) + (first + j) * LANES
+                at = step.weight + k * step.n_tiles * _TILE + (first + j) * LANES
                 _add(weights, at, a, load(X, p + j, LANES), inside)
                 _add(weights, at + LANES, b, load(X, q + j, LANES), inside)
                 _add(weights, at + 2 * LANES, c, load(X, r + j, LANES), inside)
@@ -217,10 +217,10 @@ def span(table: SparseRows, row: int) -> tuple[int, int]:
 @inline
 def _prefetch_sparse(table: SparseRows, rows: np.ndarray, at: int) -> None:
     prefetch(table.starts, _read(rows, at + AHEAD * LANES))
-    start, end = span(table, _read(rows, at + AHEAD // 2 * LANES))
-    for entry in range(start, min(end + LANES - 1, start + 8 * LANES), LANES):
-        prefetch(table.values, entry)
-        prefetch(table.columns, entry)
+    start = _read(table.starts, _read(rows, at + AHEAD // 2 * LANES))
+    for line in range(4):  # the hardware follows a longer row by itself
+        prefetch(table.values, start + line * LANES)
+        prefetch(table.columns, start + line * LANES)
 
 
 def _sparse_operations(width: int) -> tuple[Any, Any]:
@@ -235,23 +235,24 @@ def _sparse_operations(width: int) -> tuple[Any, Any]:
     def dot(table: Any, row: int, weights: Any, at: int, pitch: int) -> Vector:
         start, end = span(table, row)
         a = b = c = d = splat(np.float32(0), width)
-        rest = end - ((end - start) & 3)
-        for entry in range(start, rest, 4):
-            a = term(table, entry, weights, at, pitch, a)
-            b = term(table, entry + 1, weights, at, pitch, b)
-            c = term(table, entry + 2, weights, at, pitch, c)
-            d = term(table, entry + 3, weights, at, pitch, d)
-        for entry in range(rest, end):
-            a = term(table, entry, weights, at, pitch, a)
+        while start != end:
+            for entry in range(0, RUN, 4):
+                a = term(table, start + entry, weights, at, pitch, a)
+                b = term(table, start + entry + 1, weights, at, pitch, b)
+                c = term(table, start + entry + 2, weights, at, pitch, c)
+                d = term(table, start + entry + 3, weights, at, pitch, d)
+            start += RUN
         return (a + b) + (c + d)
 
     @inline
     def add(table: Any, row: int, weights: Any, at: int, pitch: int, size: Any) -> None:
         start, end = span(table, row)
-        for entry in range(start, end):
-            to = at + _read(table.columns, entry) * pitch
-            value = _read(table.values, entry)
-            store(weights, to, fma(value, size, load(weights, to, width)))
+        while start != end:
+            for entry in range(RUN):
+                to = at + _read(table.columns, start + entry) * pitch
+                value = _read(table.values, start + entry)
+                store(weights, to, fma(value, size, load(weights, to, width)))
+            start += RUN
 
     return dot, add
 
@@ -306,7 +307,7 @@ def _column_dots(table: SharedDense, step: Step, row: int, weight: int) -> Vecto
     """Add up every fourth column, from the ones at `row` and `weight`."""
     a = b = c = d = splat(np.float32(0), LANES)
     X, weights = table.values, step.weights
-    for j in range(0, table.n_columns, LANES):
+    for j in range(0, step.n_tiles * LANES, LANES):
         at = weight + j * LANES
         a = fma(_read(X, row + j), load(weights, at, LANES), a)
         b = fma(_read(X, row + j + 8), load(weights, at + 8 * LANES, LANES), b)
@@ -318,7 +319,7 @@ def _column_dots(table: SharedDense, step: Step, row: int, weight: int) -> Vecto
 def _shared_dense_dots(table: SharedDense, step: Step) -> None:
     row = _read(step.rows, step.row) * table.stride
     for k in range(step.n_outputs):
-        at = step.weight + k * _tiles(table)
+        at = step.weight + k * step.n_tiles * _TILE
         a = _column_dots(table, step, row, at)
         b = _column_dots(table, step, row + 1, at + LANES)
         c = _column_dots(table, step, row + 2, at + 2 * LANES)
@@ -330,13 +331,18 @@ def _shared_dense_update(table: SharedDense, step: Step) -> None:
     X, weights = table.values, step.weights
     row = _read(step.rows, step.row) * table.stride
     coming = _read(step.rows, step.row + AHEAD * LANES) * table.stride
-    for j in range(0, table.n_columns + LANES - 1, LANES):
-        prefetch(X, coming + min(j, table.n_columns - 1))
+    for j in range(0, step.n_tiles * LANES, LANES):
+        prefetch(X, coming + j)
+    prefetch(X, coming + table.n_columns - 1)
     for k in range(step.n_outputs):
         sizes = load(step.outputs, step.output + k * LANES, LANES)
-        for j in range(table.n_columns):
-            at = step.weight + k * _tiles(table) + j * LANES
-            store(weights, at, fma(sizes, _read(X, row + j), load(weights, at, LANES)))
+        start = step.weight + k * step.n_tiles * _TILE
+        for j in range(0, step.n_tiles * LANES, QUAD):
+            if j >= table.n_columns:
+                break
+            for column in range(j, j + QUAD):
+                at, x = start + column * LANES, splat(_read(X, row + column), LANES)
+                _add(weights, at, sizes, x, splat(np.int32(column), LANES) < table.n_columns)
 
 
 def _shared_sparse_dots(table: SharedSparse, step: Step) -> None:
@@ -354,6 +360,15 @@ def _shared_sparse_update(table: SharedSparse, step: Step) -> None:
         _add_lanes(table, row, step.weights, at, LANES, sizes)
 
 
+def _dense_tiles(table: DenseRows, step: None) -> int:
+    return (table.n_columns + LANES - 1) >> 4
+
+
+def _no_tiles(table: SparseRows, step: None) -> int:
+    return 0
+
+
+count_tiles = by_layout(_dense_tiles, _no_tiles, _dense_tiles, _no_tiles)
 dots = by_layout(_dense_dots, _sparse_dots, _shared_dense_dots, _shared_sparse_dots)
 update = by_layout(
     _dense_update, _sparse_update, _shared_dense_update, _shared_sparse_update
