@@ -4,7 +4,7 @@ import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -105,32 +105,27 @@ def fit_sklearn(table, n_threads):
         return list(pool.map(fit, range(N_SEEDS)))
 
 
-@cache
-def jax_trainer():
+def jax_member(X, y, rows, start):
+    """Take one step on each of the rows, from the (weights, intercept) `start`."""
     import jax
 
-    def member(X, y, orders):
-        def step(state, row):
-            w, b = state
-            error = jax.nn.sigmoid(X[row] @ w + b) - y[row]
-            return (w - RATE * (error * X[row] + ALPHA * w), b - RATE * error), None
+    def step(state, row):
+        w, b = state
+        error = jax.nn.sigmoid(X[row] @ w + b) - y[row]
+        return (w - RATE * (error * X[row] + ALPHA * w), b - RATE * error), None
 
-        return jax.lax.scan(step, (jax.numpy.zeros(X.shape[1]), 0.0), orders)[0]
-
-    def shuffled(X, y, key):
-        keys = jax.random.split(key, N_EPOCHS)
-        orders = jax.vmap(lambda k: jax.random.permutation(k, len(y)))(keys)
-        return member(X, y, orders.ravel())
-
-    axes = (None, None, 0)
-    return jax.jit(jax.vmap(member, axes)), jax.jit(jax.vmap(shuffled, axes))
+    return jax.lax.scan(step, start, rows)[0]
 
 
 def jax_contender(table):
-    """Compile first. NumPy shuffles, as JAX's own shuffle is slower on a CPU."""
+    """Compile first. NumPy shuffles the rows."""
+    import jax
+
     X, y = table.X, table.y.astype(np.float32)
     rows = np.tile(np.arange(len(y), dtype=np.int32), (N_SEEDS, N_EPOCHS, 1))
-    train = jax_trainer()[0].lower(X, y, rows.reshape(N_SEEDS, -1)).compile()
+    member = partial(jax_member, start=(jax.numpy.zeros(X.shape[1]), 0.0))
+    train = jax.jit(jax.vmap(member, (None, None, 0)))
+    train = train.lower(X, y, rows.reshape(N_SEEDS, -1)).compile()
 
     def fit():
         np.random.default_rng(0).permuted(rows, axis=2, out=rows)
@@ -140,7 +135,7 @@ def jax_contender(table):
 
 
 def member_accuracy(table, name, fitted):
-    if name == OURS:
+    if name.startswith(OURS):
         predictions = fitted.predict_members(table.X_test)
     elif isinstance(fitted, list):
         predictions = np.array([model.predict(table.X_test) for model in fitted])

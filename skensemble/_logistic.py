@@ -1,40 +1,39 @@
 """Many seeds of logistic regression, trained together by SGD."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
-from ._base import Ensemble, fit_method, public
+from ._base import fit_method, public
 from ._engine import linear_model
 from ._engine.rows import hash_table
 from ._engine.scaling import Moments, choose_scaling
 from ._engine.workers import Workers
 from ._inputs.numeric import check_numeric_table
-from ._inputs.parameters import Rule
 from ._inputs.seeds import member_seeds
 from ._inputs.targets import encode_classes
 from ._inputs.weights import check_weights
+from ._logistic_base import LogisticEnsemble, documented
 from ._logistic_setup import (
     REGRESSOR,
-    RULES,
     Examples,
     Seen,
-    fitted_state,
-    new_job,
-    start_training,
     check_size,
     encode_chunk,
+    fitted_state,
+    new_job,
     refuse_values,
     set_up,
     start_members,
+    start_training,
 )
 from ._progress import follow, has_callbacks
 
 
 @public
-class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
+@documented
+class SeedEnsembleLogisticRegression(LogisticEnsemble):
     """Logistic regression from many seeds, trained together and averaged.
 
     Each member runs stochastic gradient descent on its own order of the rows, and
@@ -47,39 +46,7 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
     ----------
     n_seeds : int, default=16
         The number of members.
-    alpha : float or "auto", default="auto"
-        The strength of the penalty on the weights of the scaled columns. "auto" is
-        one over the rows of an epoch, as ``LogisticRegression(C=1)`` has it.
-    l1_ratio : float, default=0.0
-        The share of L1 in the penalty: 0 is ridge and 1 is lasso.
-    learning_rate : float or "auto", default="auto"
-        The size of the first step. "auto" derives it from the scaled rows' length.
-    schedule : {"anneal", "invscaling", "constant"}, default="anneal"
-        How the rate changes. "anneal" lowers it along a parabola that reaches zero
-        as the member finishes. "invscaling" divides it by
-        ``sqrt(1 + steps / 100)``. `partial_fit` knows no finish, and takes
-        "anneal" as "invscaling".
-    batch_size : int, default=1
-        The rows whose mean gradient makes one step.
-    max_iter : int, default=100
-        The most epochs that a member runs.
-    tol : float or None, default=1e-3
-        A member has stalled when three epochs in a row fail to lower its best
-        training loss by this share. It then stops, or with "anneal" cools down for
-        as many epochs again as it has run. None runs all `max_iter` epochs.
-    fit_intercept : bool, default=True
-        Whether to fit an intercept, which is not penalized.
-    standardize : bool, default=True
-        Whether to learn on scaled columns. A column is standardized, unless it is
-        mostly zeros: then it is divided by the typical size of its other values.
-    class_weight : dict, "balanced" or None, default=None
-        A factor on the weight of each class's rows.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to train. "cuda" needs the ``cuda`` extra and a dense table.
-    n_jobs : int or None, default=None
-        The number of threads. None uses every core that the process may use.
-    random_state : int, RandomState or None, default=None
-        The source of the members' seeds.
+    $settings
 
     Attributes
     ----------
@@ -123,8 +90,6 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
     (32, 569)
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES
-    classes_: np.ndarray
     seeds_: np.ndarray
     loss_curves_: np.ndarray
     n_features_in_: int
@@ -165,17 +130,14 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         self.random_state = random_state
 
     @fit_method
+    @documented
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the members.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            A table of finite numbers.
-        y : array-like of shape (n_samples,)
-            Class labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Rows are drawn in proportion to their weights.
+        $examples
+        $weight
 
         Returns
         -------
@@ -190,6 +152,7 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         return self
 
     @fit_method
+    @documented
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -200,14 +163,10 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            A table of finite numbers.
-        y : array-like of shape (n_samples,)
-            Class labels.
+        $examples
         classes : array-like of shape (n_classes,), default=None
             Every label that will ever occur. The first call needs it.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Rows are drawn in proportion to their weights.
+        $weight
 
         Returns
         -------
@@ -283,99 +242,6 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
         )
         return refuse_values(self, X) if result is None else result
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the mean of the members' class probabilities.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Probabilities, in the order of `classes_`.
-        """
-        return self._probabilities(X, average=True)[0]
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Log probabilities, which are always finite.
-        """
-        return np.log(self.predict_proba(X))
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return the scores whose sigmoid or softmax is `predict_proba`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_classes)
-            The log odds of the second of two classes, or else log probabilities.
-        """
-        scores = self.predict_log_proba(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the class with the highest mean probability.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Class labels.
-        """
-        codes = linear_model.most_likely(self.predict_proba(X))
-        return self.classes_[codes]
-
-    def predict_proba_members(self, X: Any) -> np.ndarray:
-        """Return each member's class probabilities.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_seeds, n_samples, n_classes)
-            Probabilities, in the order of `classes_`.
-        """
-        return self._probabilities(X, average=False)
-
-    def predict_members(self, X: Any) -> np.ndarray:
-        """Return each member's most likely class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_seeds, n_samples)
-            Class labels.
-        """
-        codes = linear_model.most_likely(self.predict_proba_members(X))
-        return self.classes_[codes]
-
     def _check_loaded(self) -> None:
         if "_coef" in vars(self):
             n_classes = len(self.classes_)
@@ -385,8 +251,3 @@ class SeedEnsembleLogisticRegression(ClassifierMixin, Ensemble):
                     f"This {type(self).__name__} is damaged: its coefficients do not "
                     "match its columns, classes and seeds. Fit it again."
                 )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.device == "cpu"
-        return tags

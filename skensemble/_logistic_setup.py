@@ -9,11 +9,18 @@ import numpy as np
 from scipy import sparse
 
 from ._engine import linear_model
-from ._engine.sgd import Training
-from ._engine.workers import Workers
 from ._engine.rows import distinct_rows
 from ._engine.scaling import Moments, choose_scaling, measure
-from ._engine.sgd_problem import Job, Problem, Trained, automatic_rate, new_members, pose
+from ._engine.sgd import Training
+from ._engine.sgd_problem import (
+    Job,
+    Problem,
+    Trained,
+    automatic_rate,
+    new_members,
+    pose,
+)
+from ._engine.workers import Workers
 from ._inputs.parameters import FLAG, NONE, POSITIVE, integer, one_of, real
 from ._inputs.targets import check_target, class_codes, encode_classes
 from ._inputs.weights import apply_class_weight
@@ -35,6 +42,7 @@ RULES = {
 MAX_COEFFICIENTS = 2**30
 MAX_VALUE = 1e140  # sums of squares stay within float64
 MAX_UNSCALED_LENGTH = 1e15  # and dot products within float32
+MIN_WEIGHT = 2.0**-64  # the largest is 1 or more
 DIVERGED = 30
 """A member has diverged if it ends with this many times the loss of a blind guess."""
 
@@ -109,6 +117,13 @@ def refuse_values(model: Any, X: Any) -> NoReturn:
     )
 
 
+def check_values(model: Any, X: Any) -> None:
+    """Refuse NaN and infinity anywhere in a table."""
+    values = X.data if sparse.issparse(X) else X
+    if values.size and not np.isfinite([values.min(), values.max()]).all():
+        refuse_values(model, X)
+
+
 def encode_chunk(
     model: Any, y: Any, n_rows: int, weight: np.ndarray | None, classes: Any
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -143,7 +158,9 @@ def encode_chunk(
 def _total_weight(model: Any, examples: Examples, weight: np.ndarray | None) -> float:
     """Return the sum of the combined `weight`, on the scale that the caller used."""
     row = 0 if weight is None else int(np.argmax(weight))
-    raw = np.asarray(1.0 if examples.raw_weight is None else examples.raw_weight).ravel()
+    raw = np.asarray(
+        1.0 if examples.raw_weight is None else examples.raw_weight
+    ).ravel()
     unit = float(raw[row % len(raw)])
     if model.class_weight not in (None, "balanced"):
         unit *= model.class_weight.get(
@@ -161,6 +178,8 @@ def set_up(
     X, classes, codes = examples[:3]
     before = before or Seen()
     weight = apply_class_weight(model.class_weight, classes, codes, examples.weight)
+    if weight is not None:  # a row too light ever to be drawn could still overflow
+        weight = np.where(weight < MIN_WEIGHT, 0, weight)
     moments = measure(X, weight)
     if not (np.maximum(abs(moments.mean), moments.variance**0.5) < MAX_VALUE).all():
         refuse_values(model, X)
@@ -276,7 +295,10 @@ def _check_convergence(
         sign = "the weights overflowed"
     elif model.learning_rate == "auto":
         return
-    elif model.alpha != "auto" and model.learning_rate * model.alpha * (1 - model.l1_ratio) > 2:
+    elif (
+        model.alpha != "auto"
+        and model.learning_rate * model.alpha * (1 - model.l1_ratio) > 2
+    ):
         sign = f"with alpha={model.alpha!r}, every step overshoots zero"
     elif worst > DIVERGED * guess:
         sign = f"the log loss reached {worst:.3g}, where a blind guess has {guess:.3g}"

@@ -106,12 +106,15 @@ class Training:
         self._losses = [np.empty((n_members, 0))]
 
     def _shared_bytes(self, n_outputs: int, batched: bool) -> int:
-        size = 4 * self._kernels.shared_floats(self._n_columns, n_outputs, bool(batched))
+        size = 4 * self._kernels.shared_floats(
+            self._n_columns, n_outputs, bool(batched)
+        )
         if size > (limit := SHARED_BYTES - self._kernels.STATIC_BYTES - 64):
             raise ValueError(
-                f'device="cuda" keeps a member in shared memory, and {self._n_columns:,}'
-                f" columns with {max(n_outputs, 2)} classes need {size:,} bytes of the "
-                f'{limit:,} there are. Use fewer columns or device="cpu".'
+                'device="cuda" keeps a member in shared memory, which has '
+                f"{limit:,} bytes, but {self._n_columns:,} columns with "
+                f"{max(n_outputs, 2)} classes need {size:,}. Use fewer columns, or "
+                'device="cpu".'
             )
         return size
 
@@ -130,11 +133,13 @@ class Training:
         """Upload X once, and make every job's scaled rows from it on the device."""
         cuda = self._cuda
         # A plain, writable, contiguous array is the only kind that CUDA copies as is.
-        source = cuda.to_device(np.require(X, requirements="CWE"))
+        source = cuda.to_device(np.require(X, requirements=("C", "W", "E")))
         table, start = cuda.device_array((n_rows, X.shape[1]), np.float32), 0
         for job in self._jobs:
             rows, (center, factor, _) = job.problem.rows, job.problem.scaling
-            n_blocks = min(len(rows) * X.shape[1] // _SCALING_CELLS + 1, _SCALING_BLOCKS)
+            n_blocks = min(
+                len(rows) * X.shape[1] // _SCALING_CELLS + 1, _SCALING_BLOCKS
+            )
             inputs = map(cuda.to_device, (rows, center, factor))
             self._launch(self._kernels.scale_rows, n_blocks, 0)(
                 source, *inputs, table[start : start + len(rows)]

@@ -124,27 +124,31 @@ def _draw_shared(
 
 
 @inline
-def _shrink_vector(weights: Any, received: Any, at: int, due: Vector) -> None:
+def _shrink_vector(
+    weights: Any, received: Any, at: int, due: Vector, keep: float
+) -> None:
     weight, had = rules.shrink(load(weights, at, LANES), load(received, at, LANES), due)
     store(weights, at, weight)
-    store(received, at, had)
+    store(received, at, had * keep)
 
 
 @helper
-def _shrink_all(weights: np.ndarray, received: np.ndarray, due: np.ndarray) -> None:
-    """Apply the L1 penalty to all weights of a group."""
+def _shrink_all(
+    weights: np.ndarray, received: np.ndarray, due: np.ndarray, keep: float
+) -> None:
+    """Apply the L1 penalty to all weights of a group, and `keep` a share on file."""
     n_outer, n_lanes, n_inner = weights.shape
     for outer in range(n_outer):
         for m in range(n_lanes if n_inner > 1 else 1):
             penalty = splat(due[m], LANES) if n_inner > 1 else load(due, 0, LANES)
             start = (outer * n_lanes + m) * n_inner
             for at in range(start, start + n_inner, LANES):
-                _shrink_vector(weights, received, at, penalty)
+                _shrink_vector(weights, received, at, penalty, keep)
 
 
 def _shrink_dense(table: DenseRows, step: Any) -> None:
     weights, received, due, _, _ = step
-    _shrink_all(weights, received, due)
+    _shrink_all(weights, received, due, 1.0)
 
 
 def _shrink_sparse(table: SparseRows, step: Any) -> None:
@@ -166,7 +170,7 @@ def _shrink_shared_sparse(table: SparseRows, step: Any) -> None:
         for column in table.columns[start:end]:
             for k in range(n_outputs):
                 at = (k * table.n_columns + column) * LANES
-                _shrink_vector(weights, received, at, load(due, 0, LANES))
+                _shrink_vector(weights, received, at, load(due, 0, LANES), 1.0)
 
 
 _shrink_before_reading = by_layout(
@@ -359,6 +363,7 @@ def _end_epoch(block: Block, vectors: np.ndarray, n_draws: int, curve: Any) -> b
         for m in range(block.n_lanes):
             member = block.members[group, m]
             vectors[group, DUE, m] = member["l1_due"]
+            member["l1_due"] *= rules.L1_MEMORY
             if member["epoch"] < member["horizon"]:
                 curve[group, m] = block.loss[group, m] / n_draws
                 rules.end_epoch(member, curve[group, m])
@@ -366,7 +371,10 @@ def _end_epoch(block: Block, vectors: np.ndarray, n_draws: int, curve: Any) -> b
             block.loss[group, m] = 0
         if block.received.size:
             _shrink_all(
-                block.weights[group], block.received[group], vectors[group, DUE]
+                block.weights[group],
+                block.received[group],
+                vectors[group, DUE],
+                rules.L1_MEMORY,
             )
     return going
 

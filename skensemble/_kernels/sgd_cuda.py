@@ -13,7 +13,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import cuda
+from numba import cuda, float32, float64, int32
 
 from . import sgd_rules as rules
 
@@ -38,7 +38,7 @@ JOB = np.dtype(
 )
 """A job's sizes, and where its part of each concatenated array starts."""
 
-device = cuda.jit(device=True, forceinline=True)
+device = cuda.jit(device=True)
 
 
 def shared_floats(n_columns: int, n_outputs: int, batched: bool) -> int:
@@ -96,7 +96,7 @@ def _share_dots(
 
 
 @device
-def _total(parts: Any, at: int) -> float:
+def _total(parts: Any, at: int) -> Any:
     a = b = c = d = _ZERO
     for t in range(0, WARP, 4):
         a += parts[at + t]
@@ -119,7 +119,7 @@ def _add_row(row: Any, head: float, to: Any, k: int, size: float, bias: float) -
 
 
 @device
-def _binary_step(example: Any, parts: Any, to: Any, gain: float, bias: float) -> float:
+def _binary_step(example: Any, parts: Any, to: Any, gain: float, bias: float) -> Any:
     """Add one row's step to `to`, and return its loss."""
     row, head, label = example
     margin = _total(parts, 0)
@@ -133,7 +133,7 @@ def _binary_step(example: Any, parts: Any, to: Any, gain: float, bias: float) ->
 @device
 def _softmax_step(
     example: Any, parts: Any, margins: Any, to: Any, gain: float, bias: float
-) -> float:
+) -> Any:
     """Add one row's step to `to`, and return its loss."""
     row, head, label = example
     for k in range(cuda.threadIdx.x, len(margins), WARP):
@@ -164,7 +164,7 @@ def _end_batch(weights: Any, pending: Any, n_columns: int) -> None:
 @device
 def _train_chunk(
     data: Any, job: Any, plan: Any, tile: Any, memory: Any, position: int, length: int
-) -> float:
+) -> Any:
     """Take a chunk's steps, and return the sum of its losses."""
     table, (rows, targets, heads) = data[0], tile
     n_outputs, batch_size = job["n_outputs"], job["batch_size"]
@@ -202,15 +202,16 @@ def _train_chunk(
 
 
 @device
-def _settle(weights: Any, received: Any, n_columns: int, plan: Any) -> None:
+def _settle(weights: Any, received: Any, n_columns: int, plan: Any, keep: Any) -> None:
     """Fold a small scale into the weights, and apply the L1 penalty that is due."""
     factor, due = np.float32(plan[_FOLD]), np.float32(plan[_DUE])
     if factor != _ONE or due > _ZERO:
         for at in range(0, len(weights), n_columns + 1):
             for j in range(at + cuda.threadIdx.x, at + n_columns, WARP):
-                weights[j], received[j] = rules.shrink(
+                weights[j], had = rules.shrink(
                     weights[j] * factor, received[j] * factor, due
                 )
+                received[j] = had * keep
 
 
 @device
@@ -232,6 +233,7 @@ def _end_epoch(member: Any, loss: float, plan: Any) -> None:
     if cuda.threadIdx.x == 0:
         rules.end_epoch(member, loss)
         plan[_FOLD], plan[_DUE] = 1.0, member["l1_due"]
+        member["l1_due"] *= rules.L1_MEMORY
     cuda.syncthreads()
 
 
@@ -257,13 +259,16 @@ def train(
     m, thread, n_columns = cuda.blockIdx.x, cuda.threadIdx.x, table.shape[1]
     member, job = members[m], jobs[progress[m, 0]]
     position, first_epoch = progress[m, 1], progress[m, 2]
-    memory = cuda.shared.array(0, np.float32)
-    plan = cuda.shared.array(_N_PLAN, np.float64)
-    rows = cuda.shared.array(TILE, np.int32)
-    targets = cuda.shared.array(TILE, np.int32)
-    heads = cuda.shared.array(_TILE_CELLS, np.float32)
+    memory = cuda.shared.array(0, float32)
+    plan = cuda.shared.array(_N_PLAN, float64)
+    rows = cuda.shared.array(TILE, int32)
+    targets = cuda.shared.array(TILE, int32)
+    heads = cuda.shared.array(_TILE_CELLS, float32)
     data, tile = (table, labels, first_rows, row_ends), (rows, targets, heads)
-    start, size = job["n_outputs"] * (2 * _PITCH + 1), job["n_outputs"] * (n_columns + 1)
+    start, size = (
+        job["n_outputs"] * (2 * _PITCH + 1),
+        job["n_outputs"] * (n_columns + 1),
+    )
     weights = memory[start : start + size]
     for j in range(thread, size, WARP):
         weights[j] = stored[m, j]
@@ -274,14 +279,14 @@ def train(
         column = member["epoch"] - first_epoch
         length = rules.chunk_length(job["n_draws"] - position, job["batch_size"])
         _plan(member, job, position, length, plan)
-        _settle(weights, received[m], n_columns, plan)
+        _settle(weights, received[m], n_columns, plan, _ONE)
         loss = _train_chunk(data, job, plan, tile, memory, position, length)
         position, budget = position + length, budget - length
         if thread == 0:
             losses[m, column] += loss / job["n_draws"]
         if position == job["n_draws"]:
             _end_epoch(member, losses[m, column] if thread == 0 else 0.0, plan)
-            _settle(weights, received[m], n_columns, plan)
+            _settle(weights, received[m], n_columns, plan, np.float32(rules.L1_MEMORY))
             position = 0
     cuda.syncthreads()
     for j in range(thread, size, WARP):

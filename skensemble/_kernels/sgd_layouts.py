@@ -342,7 +342,13 @@ def _shared_dense_update(table: SharedDense, step: Step) -> None:
                 break
             for column in range(j, j + QUAD):
                 at, x = start + column * LANES, splat(_read(X, row + column), LANES)
-                _add(weights, at, sizes, x, splat(np.int32(column), LANES) < table.n_columns)
+                _add(
+                    weights,
+                    at,
+                    sizes,
+                    x,
+                    splat(np.int32(column), LANES) < table.n_columns,
+                )
 
 
 def _shared_sparse_dots(table: SharedSparse, step: Step) -> None:

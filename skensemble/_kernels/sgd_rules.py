@@ -25,6 +25,9 @@ PATIENCE = 3
 """Epochs in a row without progress that make a member finish."""
 FRACTION_BITS = 24
 """Binary places of a position on the line of cumulative weights."""
+L1_MEMORY = 0.5
+"""The share of unpaid L1 penalty that outlasts an epoch. All of it would hold a
+weight at zero for good, if that is where it was best while the rate was high."""
 MIN_SCALE = 2.0**-30
 """A smaller scale is folded into the stored weights, before they overflow."""
 
@@ -66,7 +69,7 @@ def _scramble(word: Any) -> Any:
 @rule
 def epoch_key(member: Member) -> int:
     """Return the 32 bits from which a member draws its rows in this epoch."""
-    return _scramble(_scramble(member["seed"]) ^ _scramble(member["epoch"] + 1))
+    return _scramble((_scramble(member["seed"]) + member["epoch"]) & _WORD)
 
 
 @rule
