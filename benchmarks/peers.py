@@ -93,8 +93,9 @@ def held_out_score(entry, table):
 
 
 def race_fits(case, entries, table, options, n_threads, rate=held_out_loss):
+    weights = {} if table.weight is None else {"sample_weight": table.weight}
     fits = {
-        name: lambda e=entry: e.model.fit(e.X, table.y, sample_weight=table.weight)
+        name: lambda e=entry: e.model.fit(e.X, table.y, **weights)
         for name, entry in entries.items()
     }
     return race(

@@ -20,10 +20,6 @@ ROUNDS_PER_REPORT = 10
 _documented = shared_docs()
 
 
-def _by_row(scores: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.swapaxes(scores, -1, -2))
-
-
 def _for_both_classes(scores: np.ndarray) -> np.ndarray:
     return scores[..., 0, :, None] * (-1.0, 1.0)
 
@@ -32,8 +28,10 @@ def to_probabilities(scores: np.ndarray) -> np.ndarray:
     """Turn log-odds into probabilities of shape (..., rows, classes)."""
     if scores.shape[-2] == 1:
         return expit(_for_both_classes(scores))
-    powers = np.exp(scores - scores.max(axis=-2, keepdims=True))
-    return _by_row(powers / powers.sum(axis=-2, keepdims=True))
+    shares = scores - scores.max(axis=-2, keepdims=True)
+    np.exp(shares, out=shares)
+    shares *= 1 / shares.sum(axis=-2, keepdims=True)
+    return np.swapaxes(shares, -1, -2)
 
 
 class Staged(ABC):
@@ -122,7 +120,7 @@ class ScoringClassifier(ClassifierMixin, Staged):
         """
         if len(scores := self._scores(X)) == 1:
             return log_expit(_for_both_classes(scores))
-        return _by_row(log_softmax(scores, axis=0))
+        return log_softmax(scores, axis=0).T
 
     @_documented
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:

@@ -20,8 +20,7 @@ from .losses import Loss
 from .prediction import prediction_scratch
 from .workers import checkpoint
 
-_WORK_PER_CALL = 2**28  # updates of a cell: under a tenth of a second
-_NODES_PER_CALL = 2**16
+_LEAVES_PER_BATCH = 2**14
 _CELLS_PER_THREAD = 2**15
 _NEVER = 2**40
 _OVERSHOOT = 1.25  # a mean of seeds overfits later than one seed does
@@ -93,7 +92,7 @@ class Booster:
         )
         self.progress = self.state.progress[0]
         self.progress["best_loss"] = np.inf
-        self.output = self._output(n_rows * n_columns)
+        self.output = self._output()
         self.flags = aligned_zeros(self.n_threads * FLAG_SPACING, np.int64)
         self.noise = search_scratch().noise
         if recipe.noise:
@@ -151,14 +150,10 @@ class Booster:
             values=np.zeros(2 * self.max_leaves),
         )
 
-    def _output(self, n_cells: int) -> state.Output:
-        """Make room for the rounds of one call, few enough to answer Ctrl-C."""
+    def _output(self) -> state.Output:
+        """Make room for a batch of rounds."""
         n_outputs, n_leaves = self.recipe.n_outputs, self.max_leaves
-        histogram = self.state.growth.histograms.shape[1]
-        work = n_cells * n_leaves.bit_length() // 2 + n_leaves * histogram // 2
-        work += 32 * len(self.state.rows.target)
-        n_trees = min(_WORK_PER_CALL // work, _NODES_PER_CALL // n_leaves)
-        n_rounds = max(min(n_trees // n_outputs, self.recipe.max_rounds), 1)
+        n_rounds = _LEAVES_PER_BATCH // (n_leaves * n_outputs) + 1
         n_leaves *= n_rounds * n_outputs
         n_words = n_leaves * MAX_SET_WORDS * bool(self.data.categorical.any())
         return state.Output(
@@ -183,10 +178,13 @@ class Booster:
         progress, output = self.progress, self.output
         last = min(progress["round"] + n_rounds, self.recipe.max_rounds)
         while (first := progress["round"]) < last and not self.is_finished:
-            checkpoint()
-            self.state.job["kind"], progress["n_trees"] = state.START, 0
+            progress["n_trees"] = 0
             room = output._replace(losses=output.losses[: last - first])
-            self._call(room, 0)
+            while True:
+                checkpoint()
+                self._call(room, 0)
+                if self.state.job[0]["kind"] == state.START:
+                    break
             forest = first_trees(output.forest, progress["n_trees"])
             losses = output.losses[: progress["round"] - first].copy()
             gains = output.gains[: len(forest.nodes)].copy()

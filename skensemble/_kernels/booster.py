@@ -36,7 +36,7 @@ JOB = record(
 """What the threads do next. `built` gets a histogram from its rows, and its sibling
 `other` by subtraction."""
 PROGRESS = record(
-    "round best_round finished n_trees n_nodes n_set_words n_open n_free",
+    "round best_round finished n_trees n_nodes n_set_words n_open n_free work",
     "best_loss first_loss",
 )
 
@@ -77,7 +77,7 @@ class Growth(NamedTuple):
 
 
 class Output(NamedTuple):
-    """The trees of one call, with each node's gain and each round's losses."""
+    """The trees of one batch of rounds, with each node's gain and each round's losses."""
 
     forest: Forest
     gains: np.ndarray

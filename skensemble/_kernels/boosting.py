@@ -36,6 +36,7 @@ from .jit import inline, kernel
 from .tree import CHILD, RULE, write_level_set, write_sides
 
 _TOLERANCE = 5e-4  # a smaller relative fall in validation loss is no progress
+_WORK_PER_CALL = 2**27  # updates of a cell: under a tenth of a second
 _TOP_RATE = 0.3
 _WORTH_SHARING = 2**15  # updates of a cell: several times what a hand-over costs
 
@@ -258,6 +259,7 @@ def _divide_histogram(b: Booster, n_columns: int) -> bool:
     job, growth, n_shards = b.job[0], b.growth, len(b.shards.ranges)
     updates, size = _size(b.shards, job.built) * n_columns, growth.histograms.shape[1]
     has_groups = len(growth.groups) >= n_shards and not len(growth.rare.starts)
+    b.progress[0].work += updates + size
     # Each thread's own histogram must cross to another core to be added up.
     by_rows = n_shards > 1 and updates > _WORTH_SHARING + size * (
         16 if has_groups else 6
@@ -269,14 +271,19 @@ def _divide_histogram(b: Booster, n_columns: int) -> bool:
 
 @inline
 def _plan(b: Booster, data: Any, output: Output) -> bool:
-    """Wrap up the job that is done and set the next. Return False if there is none."""
+    """Wrap up the job that is done and set the next. Return False to pause or end."""
     job, progress, growth = b.job[0], b.progress[0], b.growth
+    if progress.work > _WORK_PER_CALL:
+        progress.work = 0
+        return False
     done, shared = job.kind, True
     if done == START or (done == UPDATE and job.output == len(b.rows.scores) - 1):
         job.kind = EVALUATE
     elif done in (EVALUATE, UPDATE):
         if done == EVALUATE and not _record_round(b, output):
+            job.kind = START
             return False
+        progress.work += 32 * b.rows.scores.shape[1]
         _start_tree(b)
         _mark_leaf(output.forest.nodes[output.forest.starts[progress.n_trees, 0]])
         job.kind = QUANTIZE
@@ -383,7 +390,8 @@ def boost(
 ) -> None:
     """As thread 0, add a round for each row of `output.losses`, or stop early.
 
-    As another thread, assist until no task has come for a while.
+    It pauses now and then for Ctrl-C: call again until the job is START. As another
+    thread, assist until no task has come for a while.
     """
     while team.await_job(flags, thread) if thread else _plan(b, data, output):
         shared = b.job[0].shared > 0
