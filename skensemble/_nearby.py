@@ -1,7 +1,7 @@
 """The default stack's local member: a weighted average of similar rows."""
 
 import itertools
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -28,6 +28,9 @@ class _Nearby(Ensemble):
     How fast a neighbour's weight falls with distance, and how much the overall
     mean counts beside them, are chosen by leaving one row out.
     """
+
+    _distrust: ClassVar[int]
+    """The power of the neighbours' distance by which the mean counts for more."""
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         """Return what is averaged, with a column for each output."""
@@ -66,6 +69,7 @@ class _Nearby(Ensemble):
             found, distances = (
                 np.take_along_axis(a, others, 1) for a in (found, distances)
             )
+        self._usual_reach = float(np.median(distances[:, -1]))
 
         def loss(settings: tuple[float, float]) -> float:
             predictions = self._average(found, distances, *settings)
@@ -82,8 +86,10 @@ class _Nearby(Ensemble):
         smoothing: float,
     ) -> np.ndarray:
         votes = closeness(distances, sharpness) * self._weight[found]
-        totals = self._totals(found, votes) + smoothing * self._mean
-        return totals / (votes.sum(axis=1, keepdims=True) + smoothing)
+        reach = distances[:, -1:] / self._usual_reach if self._usual_reach else 1.0
+        doubt = smoothing * reach**self._distrust
+        totals = self._totals(found, votes) + doubt * self._mean
+        return totals / (votes.sum(axis=1, keepdims=True) + doubt)
 
     def _predict(self, X: Any) -> np.ndarray:
         self._check_fitted()
@@ -106,6 +112,8 @@ class _Nearby(Ensemble):
 @public
 class NearbyClassifier(ClassifierMixin, _Nearby):
     """Weighted nearest neighbours under a learned distance, for classes."""
+
+    _distrust = 0  # a rare class often lives on the outskirts
 
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -140,6 +148,8 @@ class NearbyClassifier(ClassifierMixin, _Nearby):
 @public
 class NearbyRegressor(RegressorMixin, _Nearby):
     """Weighted nearest neighbours under a learned distance, for numbers."""
+
+    _distrust = 2  # one bold guess for an outlier can outweigh all other errors
 
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
