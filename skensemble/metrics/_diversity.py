@@ -10,8 +10,8 @@ from sklearn.utils.validation import validate_data
 from .._engine.arrays import blocks
 from ._formulas import brier
 from ._model import Model, check_sample
-from ._scorers import CELLS_IN_CACHE, check_labels_seen
-from ._versions import Members, Whole
+from ._scorers import check_labels_seen
+from ._versions import Members, Whole, favourites, rows_in_cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +104,7 @@ def diversity(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Diver
     totals: Any = 0
     for rows, table in model.row_blocks(sample.X, n_members):
         values, own_truth, own_weight = predict(table), truth[rows], weight[rows]
-        for part in blocks(
-            len(own_truth), max(CELLS_IN_CACHE // values[:, 0].size, 64)
-        ):
+        for part in blocks(len(own_truth), rows_in_cache(values)):
             totals += _moments(values[:, part], own_truth[part], own_weight[part])
     if len(totals) < 3:
         raise ValueError("Diversity needs at least two members.")
@@ -130,9 +128,7 @@ def _moments(values: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> np.nd
         errors = values - truth
         losses, loss = np.square(errors), np.square(errors.mean(axis=0))
     else:
-        binary = values.shape[2] == 2  # argmax is slow on pairs
-        labels = values[..., 1] > values[..., 0] if binary else values.argmax(axis=2)
-        errors = (labels != truth).astype(np.float64)
+        errors = (favourites(values) != truth).astype(np.float64)
         losses, loss = brier(values, truth), brier(values.mean(axis=0), truth)
     sums = np.empty((len(values) + 1, len(values) + 1))
     sums[:-1, :-1], sums[:-1, -1] = (errors * weight) @ errors.T, losses @ weight

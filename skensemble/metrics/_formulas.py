@@ -150,7 +150,7 @@ def _from_confusion(
 ) -> Scored:
     """Score by a function of the classes' totals, and differentiate it."""
     n_classes = max(int(labels.max()), int(truth.max()), 1) + 1
-    hit = labels == truth
+    labels, hit = labels.astype(np.intp), labels == truth
     counts = (truth, weight * hit), (labels, weight), (truth, weight)
     totals = np.concatenate([np.bincount(k, w, n_classes) for k, w in counts])
     # A step along the imaginary axis gives a derivative with no rounding error.

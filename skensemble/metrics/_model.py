@@ -74,10 +74,13 @@ class Model:
         """Return the position in `classes` of each predicted label."""
         assert self.classes is not None
         n_classes = len(self.classes)
-        if n_classes == 2:
-            return (labels == self.classes[1]).view(np.int8)
         if labels.dtype.kind == "i" and np.array_equal(self.classes, range(n_classes)):
             return labels
+        if n_classes <= 5:  # quicker than a search
+            codes = np.zeros(labels.shape, np.int8)
+            for code, label in enumerate(self.classes[1:], 1):
+                codes += (labels == label).view(np.int8) * np.int8(code)
+            return codes
         order = np.argsort(self.classes)
         return order[np.searchsorted(self.classes, labels, sorter=order)]
 

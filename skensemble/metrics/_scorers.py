@@ -11,9 +11,8 @@ from sklearn.utils import get_tags
 from .._engine.arrays import blocks
 from ._formulas import FORMULAS, Formula, Scored
 from ._model import Model, Sample
-from ._versions import Whole
+from ._versions import Whole, rows_in_cache
 
-CELLS_IN_CACHE = 2**16
 _USUAL_SCORES = ("skensemble", "sklearn.base", "sklearn.dummy", "sklearn.neighbors._c")
 """The modules whose `score` methods are accuracy or R²."""
 _METHODS = ("predict", "predict_proba", "decision_function")
@@ -103,11 +102,10 @@ class FormulaScorer:
     def _reduce(self, predictions: np.ndarray, rows: slice) -> np.ndarray:
         """Keep what the formula needs of some rows' predictions."""
         truth = self.truth[rows]
-        size = max(CELLS_IN_CACHE * len(truth) // predictions.size, 1)
         return np.concatenate(
             [
                 self.formula.per_row(predictions[:, part], truth[part])
-                for part in blocks(len(truth), size)
+                for part in blocks(len(truth), rows_in_cache(predictions))
             ],
             axis=1,
         )

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._engine.arrays import blocks
 from ._model import Model
 
 Output = Literal["label", "probability", "ranking", "value"]
@@ -24,6 +25,25 @@ _METHODS = {
     "ranking": ["decision_function", "predict_proba"],
     "value": ["predict"],
 }
+
+
+def rows_in_cache(predictions: np.ndarray) -> int:
+    """Return how many rows of all versions' predictions to work on at a time."""
+    return max(2**16 * predictions.shape[1] // predictions.size, 64)
+
+
+def favourites(support: np.ndarray) -> np.ndarray:
+    """Return the first class of most support, by version and row."""
+    if support.ndim == 2:
+        return support > 0
+    if support.shape[2] > 5:
+        return support.argmax(axis=2)
+    # Along so short an axis, argmax takes several times as long.
+    most, codes = support[..., 0], np.zeros(support.shape[:2], np.int8)
+    for code in range(1, support.shape[2]):
+        np.maximum(codes, (support[..., code] > most) * np.int8(code), out=codes)
+        most = np.maximum(most, support[..., code])
+    return codes
 
 
 class Whole:
@@ -117,10 +137,10 @@ class Blends(Members):
         else:
             votes = super().predict("predict", X)
             support = votes[..., None] == np.arange(len(self.model.classes))
-        if support.ndim == 3 and support.shape[2] == 2:  # argmax is slow on pairs
-            support = np.subtract(support[..., 1], support[..., 0], dtype=np.float64)
-        support = self._blend(support, 1)
-        return (support > 0).view(np.int8) if support.ndim == 2 else support.argmax(2)
+        codes = np.empty((self.n_versions, support.shape[1]), np.int16)
+        for rows in blocks(support.shape[1], rows_in_cache(support)):
+            codes[:, rows] = favourites(self._blend(support[:, rows], 1))
+        return codes
 
     def _blend(self, values: np.ndarray, divisor: int) -> np.ndarray:
         weights = self._weights / divisor

@@ -116,7 +116,14 @@ def test_formulas_agree_with_resampling(n_classes, scoring, of):
 
 @pytest.mark.parametrize(
     ("n_classes", "scoring"),
-    [(2, "accuracy"), (3, "f1_macro"), (3, "neg_log_loss"), (2, "roc_auc"), (0, "r2")],
+    [
+        (2, "accuracy"),
+        (7, "accuracy"),
+        (3, "f1_macro"),
+        (3, "neg_log_loss"),
+        (2, "roc_auc"),
+        (0, "r2"),
+    ],
 )
 def test_the_estimate_is_the_models_own_score(n_classes, scoring):
     model, X, y = problem(n_classes, n_seeds=20)

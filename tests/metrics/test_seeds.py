@@ -73,14 +73,14 @@ def test_through_a_search_around_a_pipeline():
         seed_scores(GridSearchCV(pipeline, grid, cv=2, refit=False).fit(X, y), X, y)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_classes", [2, 3, 7])
 @pytest.mark.parametrize("scoring", ["f1_macro", "neg_brier_score"])
 def test_frames_text_labels_and_zero_weights(n_classes, scoring):
     _, X, y = problem(n_classes)
     kept = np.arange(len(y)) % 3 > 0
     clean = SeededClassifier().fit(X, y)
     expected = seed_scores(clean, X[kept], y[kept], scoring=scoring)
-    labels, names = np.array(["a", "b", "c"])[y], list("uvwxyz")
+    labels, names = np.array(list("abcdefg"))[y], list("uvwxyz")
     index = np.arange(len(y))[::-1]
     for table, target in [
         (pd.DataFrame(X, index, names), pd.Series(labels, index, dtype="category")),
