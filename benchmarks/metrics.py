@@ -13,7 +13,6 @@ from skensemble import SeedEnsemble, SeedEnsembleLogisticRegression, metrics
 from .harness import OURS, race
 
 N_SEEDS, N_ROWS, N_TRAIN = 32, 100_000, 5000
-N_RESAMPLES = 200  # SciPy's default is 9,999, which takes 50 times as long
 
 # The members' prediction that each mean over rows needs.
 MEANS = {
@@ -22,11 +21,12 @@ MEANS = {
     "neg_brier_score": "predict_proba_members",
     "neg_mean_squared_error": "predict_members",
 }
+# The function, its input, and the resamples. SciPy's default of 9,999 takes minutes.
 OTHERS = {
-    "roc_auc": (reference.roc_auc_score, "decision_function"),
-    "average_precision": (reference.average_precision_score, "decision_function"),
-    "f1": (reference.f1_score, "predict"),
-    "r2": (reference.r2_score, "predict"),
+    "roc_auc": (reference.roc_auc_score, "decision_function", 200),
+    "average_precision": (reference.average_precision_score, "decision_function", 200),
+    "f1": (reference.f1_score, "predict", 1000),
+    "r2": (reference.r2_score, "predict", 2000),
 }
 
 
@@ -49,7 +49,7 @@ def predict(method, models, X):
         getattr(model, method)(X)
 
 
-def bootstrap(function, method, models, X, y):
+def bootstrap(function, method, n_resamples, models, X, y):
     """Resample rows alone, for the ensembles alone: less than we compute."""
 
     def statistic(y, *predictions):
@@ -57,7 +57,7 @@ def bootstrap(function, method, models, X, y):
 
     data = y, *(getattr(model, method)(X) for model in models)
     options = {"paired": True, "vectorized": False, "method": "percentile", "batch": 20}
-    return stats.bootstrap(data, statistic, n_resamples=N_RESAMPLES, rng=0, **options)
+    return stats.bootstrap(data, statistic, n_resamples=n_resamples, rng=0, **options)
 
 
 def run(options):

@@ -1,7 +1,7 @@
 """What the estimators that wrap other estimators share."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from ._base import Ensemble
+from ._base import Ensemble, Method
 from ._inputs.estimators import fit_estimator, training_keywords, wants_codes
 from ._inputs.indexing import as_indexable, count_rows, take_rows
 from ._inputs.targets import (
@@ -22,6 +22,21 @@ from ._inputs.weights import check_weights
 
 CLASSIFIER_METHODS = ("predict_proba", "decision_function", "predict")
 """From the most telling to the least."""
+
+
+def predicts(shape: str) -> Callable[[Method], Method]:
+    """Make a decorator that documents the table and the result of a method."""
+
+    def document(method: Method) -> Method:
+        method.__doc__ = (
+            f"{method.__doc__}\n\nParameters\n----------\n"
+            "X : table of shape (n_samples, n_features)\n"
+            "    The rows, in a form that the members take.\n\n"
+            f"Returns\n-------\nndarray of shape {shape}\n    The result for each row."
+        )
+        return method
+
+    return document
 
 
 class Training(NamedTuple):

@@ -22,6 +22,7 @@ from ._meta import (
     best_codes,
     naming,
     predicted_codes,
+    predicts,
 )
 from ._progress import follow, has_callbacks
 from ._tasks import run_tasks
@@ -201,6 +202,7 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
     def _mean(self, method: str, X: Any) -> np.ndarray:
         return np.divide(sum(self._each(method, X)), len(self.estimators_))
 
+    @predicts("(n_samples,)")
     def predict(self, X: Any) -> np.ndarray:
         """Predict with the members' average."""
         if not is_classifier(self):
@@ -214,39 +216,60 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
             )
         return self.classes_[best_codes(support)]
 
+    @predicts("(n_members, n_samples)")
     def predict_members(self, X: Any) -> np.ndarray:
-        """Return each member's predictions, as (n_seeds, n_samples)."""
+        """Return each member's predictions."""
         predictions = np.stack(list(self._each("predict", X)))
         return self.classes_[predictions] if is_classifier(self) else predictions
 
     @available_if(_averages("predict_proba"))
+    @predicts("(n_samples, n_classes)")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the mean of the members' probabilities."""
         return self._mean("predict_proba", X)
 
     @available_if(_averages("predict_proba"))
+    @predicts("(n_samples, n_classes)")
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @available_if(_averages("predict_proba"))
+    @predicts("(n_members, n_samples, n_classes)")
     def predict_proba_members(self, X: Any) -> np.ndarray:
-        """Return each member's probabilities, as (n_seeds, n_samples, n_classes)."""
+        """Return each member's probabilities."""
         return np.stack(list(self._each("predict_proba", X)))
 
     @available_if(_averages("decision_function"))
+    @predicts("(n_samples,) or (n_samples, n_classes)")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the mean decision function of members that have no probabilities."""
         return self._mean("decision_function", X)
 
     @available_if(_averages("decision_function"))
+    @predicts("(n_members, n_samples[, n_classes])")
     def decision_function_members(self, X: Any) -> np.ndarray:
-        """Return each member's decision function, members along the first axis."""
+        """Return each member's decision function."""
         return np.stack(list(self._each("decision_function", X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of a classifier, or the R² of a regressor."""
+        """Return the accuracy of a classifier, or the R² of a regressor.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The score of `predict`.
+        """
         metric = accuracy_score if is_classifier(self) else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
 

@@ -8,12 +8,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from ._base import public
-from ._meta import Training, best_codes
+from ._docs import shared_docs
+from ._meta import Training, best_codes, predicts
 from ._stacking_base import Stack
 from ._stacking_folds import respond
 
-_PARAMETERS = """
-    Parameters
+_docs = shared_docs(
+    stack="""Parameters
     ----------
     estimators : list of (str, estimator), default=None
         The base models, which may be pipelines or "drop". None takes models of
@@ -60,8 +61,8 @@ default="auto"
     n_features_in_ : int
         The number of columns in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if all are strings.
-"""
+        Their names, if all are strings."""
+)
 
 
 def _final_has(method: str) -> Callable[["CVStacking"], bool]:
@@ -83,13 +84,16 @@ def _members_have_probabilities(stack: "CVStacking") -> bool:
 
 
 @public
+@_docs
 class CVStacking(ClassifierMixin, Stack):
-    __doc__ = f"""Stack classifiers, also on grouped and time-ordered rows.
+    """Stack classifiers, also on grouped and time-ordered rows.
 
     A final model learns whom to trust from predictions for rows that the base
     models had not seen. With no arguments, it is a strong model for a raw data
     frame with categories and missing values.
-    {_PARAMETERS}    classes_ : ndarray of shape (n_classes,)
+
+    $stack
+    classes_ : ndarray of shape (n_classes,)
         The labels.
 
     Examples
@@ -122,42 +126,50 @@ class CVStacking(ClassifierMixin, Stack):
         seen, n_classes = self._final_classes, len(self.classes_)
         return respond(self.final_estimator_, method, table, seen, n_classes)
 
+    @predicts("(n_samples,)")
     def predict(self, X: Any) -> np.ndarray:
         """Return the final model's labels."""
         codes = self._final("predict", X)
         return self.classes_[codes]
 
     @available_if(_final_has("predict_proba"))
+    @predicts("(n_samples, n_classes)")
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the final model's probabilities, in the order of `classes_`."""
         return self._final("predict_proba", X)
 
     @available_if(_final_has("decision_function"))
+    @predicts("(n_samples,) or (n_samples, n_classes)")
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the final model's decision function."""
         return self._final("decision_function", X)
 
+    @predicts("(n_members, n_samples)")
     def predict_members(self, X: Any) -> np.ndarray:
-        """Return each base model's labels, as (n_members, n_samples)."""
+        """Return each base model's labels."""
         self._check_fitted()
         values = np.stack(self._respond(X, ["predict"] * len(self.estimators_)))
         return self.classes_[self._codes(values, "predict")]
 
     @available_if(_members_have_probabilities)
+    @predicts("(n_members, n_samples, n_classes)")
     def predict_proba_members(self, X: Any) -> np.ndarray:
-        """Return their probabilities, as (n_members, n_samples, n_classes)."""
+        """Return each base model's probabilities."""
         self._check_fitted()
         return np.stack(self._respond(X, ["predict_proba"] * len(self.estimators_)))
 
 
 @public
+@_docs
 class CVStackingRegressor(RegressorMixin, Stack):
-    __doc__ = f"""Stack regressors, also on grouped and time-ordered rows.
+    """Stack regressors, also on grouped and time-ordered rows.
 
     A final model learns whom to trust from predictions for rows that the base
     models had not seen. With no arguments, it is a strong model for a raw data
     frame with categories and missing values.
-    {_PARAMETERS}
+
+    $stack
+
     Examples
     --------
     >>> from sklearn.datasets import load_diabetes
@@ -176,12 +188,14 @@ class CVStackingRegressor(RegressorMixin, Stack):
         total = np.average(centered**2, weights=data.weight)
         return float(1 - loss / total if total else loss == 0), float(loss)
 
+    @predicts("(n_samples,)")
     def predict(self, X: Any) -> np.ndarray:
         """Return the final model's predictions."""
         table = self._table_for(X)
         return respond(self.final_estimator_, "predict", table, None, 0)
 
+    @predicts("(n_members, n_samples)")
     def predict_members(self, X: Any) -> np.ndarray:
-        """Return each base model's predictions, as (n_members, n_samples)."""
+        """Return each base model's predictions."""
         self._check_fitted()
         return np.stack(self._respond(X, self.stack_method_))

@@ -22,7 +22,7 @@ from ._base import fit_method
 from ._inputs.estimators import ESTIMATOR, seeded_clone
 from ._inputs.parameters import FLAG, NONE, Rule, integer, one_of
 from ._inputs.seeds import member_seeds
-from ._meta import CLASSIFIER_METHODS, MetaEnsemble, Training, naming
+from ._meta import CLASSIFIER_METHODS, MetaEnsemble, Training, naming, predicts
 from ._progress import follow, has_callbacks
 from ._stacking_defaults import default_final, default_members, first_encoder
 from ._stacking_folds import Member, StackFits, make_folds, out_of_fold, respond
@@ -268,12 +268,24 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._final_table(predictions, X)
 
+    @predicts("(n_samples, n_features_out)")
     def transform(self, X: Any) -> Any:
         """Return what the final model sees: the members' predictions, side by side."""
         return self._table_for(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of `transform`."""
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X, which `passthrough` keeps.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
         self._check_fitted()
         prefix = type(self).__name__.lower()
         columns = self._columns(values[:1] for values in self.oof_predictions_.values())
@@ -288,7 +300,18 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         return np.asarray(names, dtype=object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters; if `deep`, those of each base model too."""
+        """Return the parameters; if `deep`, those of each base model too.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to list the base models and their parameters.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
         parameters = super().get_params(deep=deep)
         for name, model in self._named() if deep else []:
             parameters[name] = model
@@ -297,7 +320,18 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         return parameters
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters: `name=` replaces a base model, `name__C=` changes it."""
+        """Set parameters: `name=` replaces a base model, `name__C=` changes it.
+
+        Parameters
+        ----------
+        **params : dict
+            The values by name.
+
+        Returns
+        -------
+        self
+            The stack.
+        """
         self.estimators = params.pop("estimators", self.estimators)
         named = self._named()
         if any(key.split("__")[0] in dict(named) for key in params):

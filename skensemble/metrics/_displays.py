@@ -60,11 +60,39 @@ class RankingDisplay(_Display):
 
     @classmethod
     def from_estimator(cls, search: Any, *, ax: Any = None, **options: Any) -> Self:
-        """Rank a fitted search and plot it. `options` go to `rank_candidates`."""
+        """Rank a fitted search and plot it.
+
+        Parameters
+        ----------
+        search : estimator
+            A fitted search.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **options : dict
+            Arguments for :func:`rank_candidates`.
+
+        Returns
+        -------
+        display
+            The plotted display.
+        """
         return cls(rank_candidates(search, **options)).plot(ax)
 
     def plot(self, ax: Any = None, *, max_settings: int = _MOST_LABELS) -> Self:
-        """Draw the `max_settings` best settings, on `ax` or a new figure."""
+        """Draw the intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        max_settings : int, default=30
+            How many of the best settings to show.
+
+        Returns
+        -------
+        self
+            The display.
+        """
         ranking = self.ranking
         shown = ranking.order[:max_settings]
         ax = self._start(ax, 1.6 + 0.3 * len(shown))
@@ -162,7 +190,33 @@ class StagedScoreDisplay(_Display):
     ) -> Self:
         """Score any fitted model with `staged_predict` by round, and plot it.
 
-        `X` and `y` are the training rows; or without `X_test`, any rows.
+        Parameters
+        ----------
+        model : estimator
+            A fitted booster, or a pipeline or search around one.
+        X : table of shape (n_samples, n_features)
+            The training rows; or without `X_test`, any rows.
+        y : array-like of shape (n_samples,)
+            Their target.
+        X_test : table of shape (n_test, n_features), default=None
+            The test rows.
+        y_test : array-like of shape (n_test,), default=None
+            Their target.
+        scoring : str or callable, default=None
+            As in :func:`seed_scores`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row of `X`.
+        sample_weight_test : array-like of shape (n_test,), default=None
+            The weight of each test row.
+        confidence : float, default=0.95
+            The level of the band.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display
+            The plotted display.
         """
         model = Model(model)
         scoring = choose_scoring(model, scoring)
@@ -183,7 +237,18 @@ class StagedScoreDisplay(_Display):
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw on `ax`, or a new figure."""
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        self
+            The display.
+        """
         ax = self._start(ax)
         for name, scores in self.scores.items():
             rounds = np.arange(1, len(scores) + 1)
@@ -239,11 +304,43 @@ class DiversityDisplay(_Display):
     def from_estimator(
         cls, model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
     ) -> Self:
-        """Measure a fitted ensemble with `diversity`, and plot it."""
+        """Measure a fitted ensemble with `diversity`, and plot it.
+
+        Parameters
+        ----------
+        model : estimator
+            A fitted ensemble, as in :func:`diversity`.
+        X : table of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        display
+            The plotted display.
+        """
         return cls(diversity(model, X, y, sample_weight=sample_weight)).plot(ax)
 
     def plot(self, ax: Any = None, *, colorbar: bool = True) -> Self:
-        """Draw on `ax`, or a new figure."""
+        """Draw the matrix.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        colorbar : bool, default=True
+            Whether to add a scale.
+
+        Returns
+        -------
+        self
+            The display.
+        """
         ax = self._start(ax)
         matrix, names = self.diversity.error_correlation, self.diversity.names
         self.im_ = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)

@@ -52,7 +52,15 @@ class Ranking:
     def simplest(self, complexity: Complexity) -> int:
         """Return the simplest of the tied settings; of equally simple, the best.
 
-        `complexity` is as in :func:`simplest_tied`.
+        Parameters
+        ----------
+        complexity : str or callable
+            As in :func:`simplest_tied`.
+
+        Returns
+        -------
+        int
+            The setting's number.
         """
         _COMPLEXITY.check("complexity", complexity)
         measure = complexity if callable(complexity) else partial(_size, complexity)
@@ -61,13 +69,35 @@ class Ranking:
         )
 
     def status(self, setting: int) -> str:
-        """Return "best", "tied", "worse" or "failed"."""
+        """Return "best", "tied", "worse" or "failed".
+
+        Parameters
+        ----------
+        setting : int
+            The setting's number.
+
+        Returns
+        -------
+        str
+            How the setting fared.
+        """
         if setting in self.tied:
             return "best" if setting == self.best else "tied"
         return "failed" if math.isnan(self.intervals[setting].mean) else "worse"
 
     def label(self, setting: int) -> str:
-        """Write a setting's parameters on one line."""
+        """Write a setting's parameters on one line.
+
+        Parameters
+        ----------
+        setting : int
+            The setting's number.
+
+        Returns
+        -------
+        str
+            Such as ``C=0.1, penalty='l2'``.
+        """
         pairs = (
             f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r}"
             for name, value in self.params[setting].items()
@@ -80,7 +110,13 @@ class Ranking:
         return np.argsort([-i.mean for i in self.intervals], kind="stable").tolist()
 
     def to_frame(self) -> Any:
-        """Return a pandas frame with one row for each setting, in their own order."""
+        """Return a pandas frame with one row for each setting, in their own order.
+
+        Returns
+        -------
+        DataFrame
+            The parameters, mean, bounds and status of each setting.
+        """
         import pandas as pd
 
         return pd.DataFrame(
