@@ -74,6 +74,8 @@ def same_models(options):
                 name: peers.as_is(kind(members, n_jobs=n_jobs, **settings), table)
                 for name, kind in [(OURS, CVStacking), ("sklearn", StackingClassifier)]
             }
+            if n_jobs and n_jobs > 1:  # start the worker processes, untimed
+                entries["sklearn"].model.fit(table.X[:200], table.y[:200])
             n_threads = n_jobs or max(options.threads)
             peers.race_fits(
                 f"{case}, n_jobs={n_jobs}", entries, table, options, n_threads

@@ -117,7 +117,13 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
         results: list[Any] = []
         models = [member.estimator for member in members]
-        tasks = run_tasks(job, models, self.n_jobs, watched=has_callbacks(self))
+        tasks = run_tasks(
+            job,
+            models,
+            self.n_jobs,
+            watched=has_callbacks(self),
+            small=len(data.y) < 1000,
+        )
         with closing(tasks):
             steps = map(results.append, tasks)
             report = {"X": X, "y": y, "sample_weight": sample_weight}

@@ -26,6 +26,8 @@ from ._inputs.estimators import nested_estimators
 
 _PROCESS_START = 2.5
 """Seconds that worker processes must save, to pay for starting them."""
+_ROUND_TRIPS = 0.05
+"""The same, for sending tasks to processes that the user asked for."""
 
 
 class Job(Protocol):
@@ -42,9 +44,18 @@ class Job(Protocol):
 
 
 def run_tasks(
-    job: Job, models: list[Any], n_jobs: int | None, *, watched: bool
+    job: Job,
+    models: list[Any],
+    n_jobs: int | None,
+    *,
+    watched: bool,
+    small: bool = False,
 ) -> Generator[Any, None, None]:
-    """Yield each task's result, in order. `models` are those that the job clones."""
+    """Yield each task's result, in order. `models` are those that the job clones.
+
+    `watched` asks for results as they come. `small` says that the tasks may be too
+    quick to be worth sending anywhere.
+    """
     tasks, n_threads = range(len(job)), count_threads(n_jobs)
     backend, backend_jobs = get_active_backend(prefer="processes")
     chosen = type(backend) is type(get_active_backend(prefer="threads")[0])
@@ -57,8 +68,8 @@ def run_tasks(
             yield from _on_threads(job, n_threads, watched)
         else:
             done = 0
-            if n_jobs is None or n_threads == 1:
-                done = yield from _here_while_quick(job, n_threads)
+            if n_jobs is None or n_threads == 1 or small:
+                done = yield from _here_while_quick(job, n_threads, n_jobs is not None)
             if left := tasks[done:]:
                 share = max(n_threads // len(left), 1)
                 yield from _on_joblib(job, left, min(n_threads, len(left)), share)
@@ -83,16 +94,19 @@ def _on_threads(job: Job, n_threads: int, watched: bool) -> Iterator[Any]:
             yield from workers.map(run, range(len(job))[wave])
 
 
-def _here_while_quick(job: Job, n_threads: int) -> Any:
+def _here_while_quick(job: Job, n_threads: int, asked: bool) -> Any:
     """Run tasks in turn, until processes would save time. Returns how many ran."""
+    cost = _ROUND_TRIPS if asked else _PROCESS_START
     idle = 0.0  # seconds that full use of the cores would have saved
     for task in range(len(job)):
-        if task and n_threads > 1 and idle / task * (len(job) - task) > _PROCESS_START:
+        if task and n_threads > 1 and idle / task * (len(job) - task) > cost:
             return task
         start, cpu_start = time.perf_counter(), time.process_time()
         result = _with_threads(n_threads, job.run, task, job.estimator(task))
-        idle += time.perf_counter() - start
-        idle -= (time.process_time() - cpu_start) / n_threads
+        seconds = time.perf_counter() - start
+        # Over milliseconds, CPU time is mostly that of threads that wait by spinning.
+        busy = seconds if asked else time.process_time() - cpu_start
+        idle += seconds - busy / n_threads
         yield result
     return len(job)
 
@@ -106,7 +120,10 @@ def _with_threads(n_threads: int, function: Callable[..., Any], *args: Any) -> A
 def _on_joblib(job: Any, tasks: range, n_jobs: int, share: int) -> Iterator[Any]:
     streams = get_active_backend()[0].supports_return_generator
     parallel = Parallel(
-        n_jobs, return_as="generator" if streams else "list", pre_dispatch="all"
+        n_jobs,
+        return_as="generator" if streams else "list",
+        pre_dispatch="all",
+        batch_size=1,
     )
     return iter(parallel(delayed(_run_in_worker)(job, task, share) for task in tasks))
 
