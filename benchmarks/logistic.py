@@ -84,16 +84,21 @@ TEXT_CASES = {
 
 def fit_ours(table, n_threads, n_seeds=N_SEEDS):
     model = SeedEnsembleLogisticRegression(
-        n_seeds, alpha=ALPHA, max_iter=N_EPOCHS, tol=None, n_jobs=n_threads
+        n_seeds,
+        alpha=ALPHA,
+        max_iter=N_EPOCHS,
+        tol=None,
+        n_jobs=n_threads,
+        random_state=0,
     )
-    return model.set_params(random_state=0).fit(table.X, table.y, table.weight)
+    return model.fit(table.X, table.y, table.weight)
 
 
 def sgd_classifier(table, **settings):
-    """A constant rate is the peer's fastest schedule, and here scores best."""
+    """A constant rate is the peer's fastest schedule."""
     rate = RATE * (30 if sparse.issparse(table.X) else min(32 / table.X.shape[1], 1))
-    model = SGDClassifier("log_loss", alpha=ALPHA, learning_rate="constant", eta0=rate)
-    return model.set_params(max_iter=N_EPOCHS, tol=None, **settings)
+    settings |= {"learning_rate": "constant", "eta0": rate, "max_iter": N_EPOCHS}
+    return SGDClassifier("log_loss", alpha=ALPHA, tol=None, **settings)
 
 
 def fit_sklearn(table, n_threads):

@@ -34,8 +34,11 @@ from .vector import (
 )
 from .vector_math import exp, log
 
-SCALE, DECAY, STEP, LOSS, DUE, N_VECTORS = range(6)
-"""The float32 vectors that a group keeps during a chunk."""
+SCALE, DECAY, STEP, LOSS, PRODUCT, DUE, N_VECTORS = range(7)
+"""The float32 vectors that a group keeps during a chunk.
+
+The loss so far is LOSS + log(PRODUCT): one logarithm then serves a whole chunk.
+"""
 
 _NEGLIGIBLE = -40.0  # a smaller exponent would lead to slow subnormal numbers
 
@@ -205,7 +208,7 @@ def _prepare_chunk(
             vectors[STEP, m], vectors[DECAY, m] = rules.plan_chunk(
                 member, position, length, order.n_draws, block.batch_size
             )
-            vectors[LOSS, m] = 0
+            vectors[LOSS, m], vectors[PRODUCT, m] = 0, 1
             if member["epoch"] < member["horizon"]:
                 keys[0 if block.shared else m] = rules.epoch_key(member)
         if block.shared:
@@ -229,15 +232,15 @@ def _prepare_chunk(
 @inline
 def _binary_step(
     step: Step, order: Order, bias: np.ndarray, at: int, scale: Vector, gain: Vector
-) -> Vector:
-    """Turn dot products into step sizes, and return the losses."""
+) -> tuple[Vector, Vector]:
+    """Turn dot products into step sizes. Return a and b of the losses a + log(b)."""
     margin = fma(load(step.outputs, step.output, LANES), scale, load(bias, at, LANES))
     positive = load(step.rows, step.row, LANES) >= order.class_starts[1]
     odds = exp(maximum(_NEGLIGIBLE, -abs(margin)))  # of the less likely class
     against = where(positive, -margin, margin)
     error = where(against > 0, 1.0, odds) * where(positive, gain, -gain)
     store(step.outputs, step.output, error / (1.0 + odds))
-    return log(1.0 + odds) + maximum(0.0, against)
+    return maximum(0.0, against), 1.0 + odds
 
 
 @inline
@@ -311,7 +314,13 @@ def _take_steps(
                 step = _locate(block, scratch, sizes, group, start + slot, slot)
                 dots(table, step)
                 if n_outputs == 1:
-                    loss += _binary_step(step, order, bias, first, scale, gain)
+                    wrong, total = _binary_step(step, order, bias, first, scale, gain)
+                    if sizes.batch == 1:  # then at most CHUNK factors of at most 2
+                        product = load(vectors, at + PRODUCT * LANES, LANES)
+                        store(vectors, at + PRODUCT * LANES, product * total)
+                        loss += wrong
+                    else:
+                        loss += wrong + log(total)
                 else:
                     loss += _softmax_step(step, order, bias, first, scale, gain)
             store(vectors, at + SCALE * LANES, decayed)
@@ -351,6 +360,7 @@ def _train_chunk(
         _take_steps(table, order, block, scratch, length, Sizes(1, 1, n_tiles))
     for group in range(len(block.bias)):
         loss = load(scratch.vectors, (group * N_VECTORS + LOSS) * LANES, LANES)
+        loss += log(load(scratch.vectors, (group * N_VECTORS + PRODUCT) * LANES, LANES))
         total = load(block.loss, group * LANES, LANES) + convert(loss, np.float64)
         store(block.loss, group * LANES, total)
 

@@ -45,6 +45,7 @@ AHEAD = 4
 RUN = 8
 """Sparse entries between two branches, whose outcome is hard to predict."""
 _TILE = LANES * LANES
+_CACHED = 2**17  # a table of fewer values stays in the cache unasked
 
 
 class DenseRows(NamedTuple):
@@ -188,10 +189,11 @@ def _dense_update(table: DenseRows, step: Step) -> None:
 
 @inline
 def _prefetch_quad(X: np.ndarray, p: int, q: int, r: int, s: int) -> None:
-    prefetch(X, p)
-    prefetch(X, q)
-    prefetch(X, r)
-    prefetch(X, s)
+    if len(X) > _CACHED:
+        prefetch(X, p)
+        prefetch(X, q)
+        prefetch(X, r)
+        prefetch(X, s)
 
 
 @inline
