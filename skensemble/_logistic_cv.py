@@ -12,8 +12,7 @@ from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold, check_c
 
 from ._base import fit_method, public
 from ._engine.workers import Workers
-from ._inputs.groups import encode_groups
-from ._inputs.indexing import as_indexable, take_rows
+from ._inputs.indexing import as_indexable, number_groups, take_rows
 from ._inputs.numeric import check_numeric_table
 from ._inputs.parameters import CALLABLE, FLAG, NONE, Rule, instance_of, integer
 from ._inputs.targets import check_target, encode_classes
@@ -243,7 +242,7 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         if isinstance(cv, numbers.Number):
             integer(2).check("cv", cv)
         if groups is not None:
-            groups = encode_groups(groups, len(y))
+            groups = number_groups(check_target(groups, len(y), "groups"))
             cv = StratifiedGroupKFold(cv) if isinstance(cv, numbers.Integral) else cv
         rows = np.arange(len(y), dtype=np.int32)
         splits = check_cv(cv, y, classifier=True).split(X, y, groups)

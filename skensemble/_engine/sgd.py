@@ -21,6 +21,7 @@ from .sgd_problem import Job, Trained
 from .workers import Workers, checkpoint
 
 _CALL_WORK = 2**26  # weights touched in one kernel call: a few hundredths of a second
+_THREAD_WORK = 2**26  # less is done before a second thread pays for its start
 _CALL_EPOCHS = 128
 _SHARED = SharedDense | SharedSparse
 _STEP_WORK = 50  # what a step costs apart from its weights
@@ -162,7 +163,10 @@ class Training:
             table = (SharedDense if type(table) is DenseRows else SharedSparse)(*table)
         self._shape = (X.shape[1] + 1, problem.n_outputs, len(members))
         self._workers = workers
-        size = _block_size(table, len(members), workers.n_threads)
+        n_epochs = int((members["horizon"] - members["epoch"]).max())
+        n_steps = len(members) * problem.order.n_draws * n_epochs * problem.n_outputs
+        brief = n_steps * (X.shape[1] + _STEP_WORK) < _THREAD_WORK
+        size = _block_size(table, len(members), 1 if brief else workers.n_threads)
         self._parts = blocks(len(members), size)
         self._blocks = [_Block(table, job, part) for part in self._parts]
 
