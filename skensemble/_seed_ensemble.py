@@ -84,7 +84,7 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
         The labels, for a classifier.
     n_features_in_ : int
         The number of columns in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all are strings.
 
     Examples

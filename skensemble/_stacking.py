@@ -60,7 +60,7 @@ default="auto"
         classifier that gave no probabilities.
     n_features_in_ : int
         The number of columns in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all are strings."""
 )
 
