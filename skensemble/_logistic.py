@@ -145,7 +145,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
             The fitted model.
         """
         report = {"X": X, "y": y, "sample_weight": sample_weight}
-        X = check_numeric_table(self, X, reset=True)
+        X = check_numeric_table(self, X, reset=True, keep_integers=True)
         weight = check_weights(sample_weight, X.shape[0])
         classes, codes = encode_classes(y, X.shape[0], weight, REGRESSOR)
         self._train(Examples(X, classes, codes, weight, sample_weight), None, report)
@@ -175,7 +175,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         """
         report = {"X": X, "y": y, "sample_weight": sample_weight}
         first = not hasattr(self, "classes_")
-        X = check_numeric_table(self, X, reset=first)
+        X = check_numeric_table(self, X, reset=first, keep_integers=True)
         weight = check_weights(sample_weight, X.shape[0])
         classes, codes = encode_chunk(self, y, X.shape[0], weight, classes)
         seen = Seen() if first else Seen(*self._seen)

@@ -172,7 +172,7 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # an earlier fit may have set others than this one
-        table = check_numeric_table(self, X, reset=True)
+        table = check_numeric_table(self, X, reset=True, keep_integers=True)
         check_values(self, table)
         n_rows = table.shape[0]
         weight = check_weights(sample_weight, n_rows)

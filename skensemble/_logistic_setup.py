@@ -102,7 +102,7 @@ def refuse_values(model: Any, X: Any) -> NoReturn:
         with np.errstate(invalid="ignore"):
             np.maximum.at(sizes, X.indices, abs(X.data))
     else:
-        sizes = np.maximum(X.max(axis=0), -X.min(axis=0))
+        sizes = np.abs(np.array([X.max(axis=0), X.min(axis=0)], float)).max(axis=0)
     column = int(np.argmax(sizes))
     name = getattr(model, "feature_names_in_", range(len(sizes)))[column]
     if np.isfinite(sizes[column]):

@@ -190,6 +190,10 @@ def test_tables_as_users_hold_them(tmp_path):
         assert_array_equal(model().fit(table, Y3).predict_proba(table), expected)
 
 
+def test_booleans_are_zeros_and_ones():
+    assert_array_equal(coefficients(X > 0), coefficients((X > 0) * 1.0))
+
+
 def test_row_order_does_not_matter():
     order = RNG.permutation(400)
     assert_array_equal(coefficients(X[order], Y3[order]), coefficients())
@@ -229,7 +233,7 @@ def test_memory_is_one_float32_copy_and_little_else(is_sparse):
         table = sparse.random_array((20_000, 5000), density=0.02, format="csr", rng=rng)
         copy, n_seeds = 8 * table.nnz, 4
     else:
-        table = rng.normal(size=(20_000, 100))
+        table = rng.integers(9, size=(20_000, 100), dtype=np.uint8)
         copy, n_seeds = 4 * table.size, 200
     y, fitted = rng.integers(2, size=20_000), model(n_seeds, max_iter=1)
     fitted.fit(table[:50], y[:50])

@@ -15,7 +15,7 @@ from scipy import sparse
 from .._kernels import scaling as kernels
 from .._kernels.sgd_layouts import RUN, DenseRows, SparseRows
 from .._kernels.vector import LANES
-from .arrays import aligned_zeros, blocks, read_only, round_up
+from .arrays import aligned_zeros, blocks, float_type, read_only, round_up
 
 MAX_CROWD = 6
 """Mostly-zero columns together add at most this to a row's mean squared length."""
@@ -74,7 +74,9 @@ def measure(X: Any, weight: np.ndarray | None) -> Moments:
     else:
         origin = X[row].astype(np.float64)
         for part in row_blocks(X):
-            kernels.add_moments(read_only(X[part]), weight[part], origin, sums)
+            kernels.add_moments(
+                read_only(X[part], float_type(X)), weight[part], origin, sums
+            )
     zeros, first, second = sums / weight.sum()
     with np.errstate(invalid="ignore", over="ignore"):
         return Moments(zeros, origin + first, np.maximum(second - first**2, 0))
@@ -132,5 +134,7 @@ def scaled_copy(X: Any, rows: np.ndarray, scaling: Scaling) -> DenseRows | Spars
     places = np.full(len(X), -1, np.int32)
     places[rows] = np.arange(len(rows), dtype=np.int32)
     for part in row_blocks(X):
-        kernels.scale_rows(read_only(X[part]), places[part], center, factor, table)
+        kernels.scale_rows(
+            read_only(X[part], float_type(X)), places[part], center, factor, table
+        )
     return DenseRows(values, stride, n_columns)

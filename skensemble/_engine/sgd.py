@@ -140,7 +140,8 @@ def _block_size(table: Any, n_members: int, n_threads: int) -> int:
     """Return how many members advance together. It never changes a result."""
     share = round_up(-(-n_members // n_threads), QUAD)
     if isinstance(table, _SHARED):
-        return min(round_up(share, LANES), 4 * LANES)
+        narrow = table.n_columns <= 128
+        return min(round_up(share, LANES), (4 if narrow else 1) * LANES)
     # Long rows hide the latency of a step by themselves, and fill the cache.
     if isinstance(table, SparseRows) or table.n_columns > 512:
         return QUAD

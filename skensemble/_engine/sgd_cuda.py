@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from .arrays import float_type
 from .sgd_problem import Job, Trained
 
 SHARED_BYTES = 48 * 1024
@@ -91,7 +92,7 @@ class Training:
         arrays = [*_row_arrays(jobs), records, self._members]
         n_rows = len(arrays[0])
         self._check_memory(
-            X.nbytes
+            X.size * np.dtype(float_type(X)).itemsize
             + 4 * n_rows * (X.shape[1] + 1)
             + sum(array.nbytes for array in arrays)
             + 2 * weights.nbytes
@@ -133,7 +134,7 @@ class Training:
         """Upload X once, and make every job's scaled rows from it on the device."""
         cuda = self._cuda
         # A plain, writable, contiguous array is the only kind that CUDA copies as is.
-        source = cuda.to_device(np.require(X, requirements=("C", "W", "E")))
+        source = cuda.to_device(np.require(X, float_type(X), ("C", "W", "E")))
         table, start = cuda.device_array((n_rows, X.shape[1]), np.float32), 0
         for job in self._jobs:
             rows, (center, factor, _) = job.problem.rows, job.problem.scaling

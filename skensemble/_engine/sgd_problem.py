@@ -56,7 +56,8 @@ class Trained(NamedTuple):
 
     def take(self, part: slice) -> "Trained":
         """Return some of the members."""
-        return Trained(self.members[part], self.weights[..., part], self.losses[part])
+        weights = np.ascontiguousarray(self.weights[..., part])
+        return Trained(self.members[part], weights, self.losses[part])
 
 
 def pose(

@@ -11,12 +11,15 @@ MAX_ROWS = 2**29
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def check_numeric_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+def check_numeric_table(
+    estimator: Any, X: Any, *, reset: bool, keep_integers: bool = False
+) -> Any:
     """Return a float32 or float64 array, or a canonical CSR matrix.
 
     NaN and infinity pass: the kernel that first reads the values can find them
     for free. With `reset`, the estimator's `n_features_in_` and
-    `feature_names_in_` are set; otherwise they are checked.
+    `feature_names_in_` are set; otherwise they are checked. `keep_integers`
+    spares an array of integers or booleans a float64 copy.
     """
     if not reset and is_ready(estimator, X):
         return X
@@ -25,12 +28,13 @@ def check_numeric_table(estimator: Any, X: Any, *, reset: bool) -> Any:
     _refuse_text(estimator, X)
     if sparse.issparse(X):
         _check_structure(X)
+    whole = keep_integers and isinstance(X, np.ndarray) and X.dtype.kind in "biu"
     X = validate_data(
         estimator,
         X,
         reset=reset,
         accept_sparse="csr",
-        dtype=_FLOATS,
+        dtype=None if whole else _FLOATS,
         ensure_all_finite=False,
     )
     if sparse.issparse(X) and not X.has_canonical_format:

@@ -329,6 +329,13 @@ def _shared_dense_dots(table: SharedDense, step: Step) -> None:
         store(step.outputs, step.output + k * LANES, (a + c) + (b + d))
 
 
+@inline
+def _add_columns(X: Any, row: int, weights: Any, at: int, sizes: Any, n: int) -> None:
+    for j in range(n):
+        to = at + j * LANES
+        store(weights, to, fma(sizes, _read(X, row + j), load(weights, to, LANES)))
+
+
 def _shared_dense_update(table: SharedDense, step: Step) -> None:
     X, weights = table.values, step.weights
     row = _read(step.rows, step.row) * table.stride
@@ -339,18 +346,12 @@ def _shared_dense_update(table: SharedDense, step: Step) -> None:
     for k in range(step.n_outputs):
         sizes = load(step.outputs, step.output + k * LANES, LANES)
         start = step.weight + k * step.n_tiles * _TILE
-        for j in range(0, step.n_tiles * LANES, QUAD):
-            if j >= table.n_columns:
-                break
-            for column in range(j, j + QUAD):
-                at, x = start + column * LANES, splat(_read(X, row + column), LANES)
-                _add(
-                    weights,
-                    at,
-                    sizes,
-                    x,
-                    splat(np.int32(column), LANES) < table.n_columns,
-                )
+        for j in range(0, step.n_tiles * LANES, LANES):
+            at = start + j * LANES
+            if j + LANES <= table.n_columns:  # a constant length unrolls the loop
+                _add_columns(X, row + j, weights, at, sizes, LANES)
+            else:
+                _add_columns(X, row + j, weights, at, sizes, table.n_columns - j)
 
 
 def _shared_sparse_dots(table: SharedSparse, step: Step) -> None:
