@@ -58,6 +58,7 @@ def run(options):
             continue
         table = make()
         for n in options.threads:
+            search_sklearn(dense(50, 2), l1_ratio, n)  # starts the peer's processes
             contenders = {
                 OURS: partial(search_ours, table, l1_ratio, n),
                 "GridSearchCV": partial(search_sklearn, table, l1_ratio, n),
