@@ -48,7 +48,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         Each stump's vote, ``learning_rate * log((1 - error) / error)``.
     training_error_bound_ : ndarray of shape (n_iter_,)
         An upper bound on the weighted training error after each round.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the stumps' weight.
     $tree_attributes
 

@@ -15,7 +15,6 @@ from ._engine.binning import shape_of
 from ._engine.forest import count_trees, join
 from ._engine.training import Training, feature_shares
 from ._engine.workers import Workers
-from ._inputs.mixed import read_table
 from ._inputs.parameters import (
     CALLABLE,
     FLAG,
@@ -59,7 +58,7 @@ _documented = shared_docs(
         Whether `fit` adds to the trees of the last fit, keeping its bins.""",
     attributes="""seeds_ : ndarray of shape (n_estimators,)
         Each tree's seed.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the decrease in impurity.
     oob_score_ : float
         The out-of-bag score. Set with `oob_score`.
@@ -120,11 +119,6 @@ class _Bagging(TreeEnsemble):
         self : object
             The fitted model.
         """
-        if self.oob_score and not self.bootstrap and self.max_samples is None:
-            raise ValueError(
-                "oob_score needs rows that a tree has not seen: set bootstrap=True, "
-                "or max_samples."
-            )
         is_warm = self.warm_start and hasattr(self, "_forest")
         training = (self._relearn if is_warm else self._learn)(X, y, sample_weight)
         for name in [name for name in vars(self) if name.startswith("oob_")]:
@@ -133,6 +127,11 @@ class _Bagging(TreeEnsemble):
         with Workers(self.n_jobs) as workers:
             bins = Bins(*self._bins) if is_warm else self._find_bins(training, workers)
             bagger = Bagger(training, bins, self._sampling(), self._limits(), workers)
+            if self.oob_score and not bagger.leaves_rows_out:
+                raise ValueError(
+                    "oob_score needs rows that a tree has not seen: set "
+                    "bootstrap=True, or a lower max_samples."
+                )
             self._grow(bagger, is_warm, workers, X=X, y=y, sample_weight=sample_weight)
             if self.oob_score:
                 self._score_out_of_bag(bagger, sample_weight, workers)
@@ -145,7 +144,7 @@ class _Bagging(TreeEnsemble):
                 f"With warm_start, n_estimators={self.n_estimators} must be at least "
                 f"the {len(self.seeds_)} trees that are already grown."
             )
-        X, classes = read_table(self, X), getattr(self, "classes_", None)
+        X, classes = self._read(X), getattr(self, "classes_", None)
         training = self._with_target(X, y, check_weights(sample_weight, shape_of(X)[0]))
         if classes is not None and not np.array_equal(classes, self.classes_):
             raise ValueError(

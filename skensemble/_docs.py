@@ -40,11 +40,11 @@ n_jobs : int or None, default=None
     The source of the members' seeds.""",
     "classes": """classes_ : ndarray of shape (n_classes,)
     The labels, sorted.""",
-    "tree_attributes": """categories_ : list of length n_features_in_
+    "tree_attributes": """categories_ : list of length n_features
     The levels of each categorical feature, and None for a numeric one.
 n_features_in_ : int
     The number of features seen in `fit`.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     Their names, if X was a data frame whose names are all strings.""",
     "returns_values": _method("Returns", "(n_samples,)", "The predictions."),
     "returns_labels": _method("Returns", "(n_samples,)", "Labels from `classes_`."),

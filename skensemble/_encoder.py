@@ -76,7 +76,8 @@ class TableEncoder(TransformerMixin, Ensemble):
     def transform(self, X: Any) -> Any:
         """Return the encoded table."""
         self._check_fitted()
-        table = read_table(self, X)
+        used = np.flatnonzero(list(map(len, self._recipes))) if self._recipes else None
+        table = read_table(self, X, used)
         if self._sparse_scale is not None:
             table = _finite(
                 np.column_stack(table) if isinstance(table, list) else table

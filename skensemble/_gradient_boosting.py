@@ -1,6 +1,6 @@
 """Gradient boosting, averaged over seeds."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from ._engine.losses import loss_for
 from ._engine.training import Training
 from ._engine.workers import Workers
 from ._inputs.indexing import number_groups
-from ._inputs.mixed import find_column, read_table
+from ._inputs.mixed import find_column
 from ._inputs.parameters import FRACTION, NONE, Rule, instance_of, integer, one_of, real
 from ._inputs.seeds import member_seeds
 from ._inputs.targets import check_regression_target, check_target, class_codes
@@ -66,13 +66,13 @@ _documented = shared_docs(
         Each booster's seed.
     n_iter_ : ndarray of shape (n_seeds,)
         The rounds that each booster kept.
-    train_loss_ : ndarray of shape (n_seeds, max(n_iter_))
+    train_loss_ : ndarray of shape (n_seeds, n_rounds)
         Each booster's mean training loss after each round; NaN past its last.
-    validation_loss_ : ndarray of shape (n_seeds, max(n_iter_))
+    validation_loss_ : ndarray of shape (n_seeds, n_rounds)
         The same on the held-out rows; NaN if there were none.
     learning_rate_ : float
         The first round's learning rate.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the splits' gain.""",
 )
 
@@ -158,13 +158,12 @@ class _GradientBoosting(Staged, TreeEnsemble):
             The fitted model.
         """
         training = self._learn(X, y, sample_weight)
-        validation = self._read_validation(X_val, y_val, sample_weight_val)
         clusters = (
             None
             if groups is None
             else number_groups(check_target(groups, len(training.target), "groups"))
         )
-        if self.n_estimators is not None or validation is not None:
+        if self.n_estimators is not None or X_val is not None:
             clusters = None
         elif clusters is not None and clusters.max() == 0:
             raise ValueError(
@@ -175,6 +174,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         with Workers(self.n_jobs) as workers:
             bins = self._find_bins(training, workers)
             signs = self._signs(bins)
+            validation = self._read_validation(X_val, y_val, sample_weight_val)
             engine = BoostedSeeds(
                 training, bins, validation, clusters, self.n_estimators is None, workers
             )
@@ -201,7 +201,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
             return None
         if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
-        X = read_table(self, X)
+        X = self._read(X)
         n_rows = shape_of(X)[0]
         weight = check_weights(weight, n_rows)
         if not hasattr(self, "classes_"):
@@ -220,7 +220,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         """Return each bin column's monotonic constraint."""
         given, n = self.monotonic_cst, self.n_features_in_
         signs = [0] * n
-        if isinstance(given, Mapping):
+        if hasattr(given, "items"):
             names = list(getattr(self, "feature_names_in_", range(n)))
             for key, sign in given.items():
                 signs[find_column(key, names, "monotonic_cst")] = sign

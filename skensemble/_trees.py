@@ -79,11 +79,15 @@ class TreeEnsemble(Ensemble):
             return Training(X, check_regression_target(y, n_rows), weight, n_levels, 0)
         self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
         class_weight = getattr(self, "class_weight", None)
-        weight = apply_class_weight(class_weight, self.classes_, codes, weight)
-        return Training(X, codes, weight, n_levels, len(self.classes_))
+        combined = apply_class_weight(class_weight, self.classes_, codes, weight)
+        before, after = np.bincount(codes, weight), np.bincount(codes, combined)
+        factors = (
+            None if combined is weight else after / after.sum() / before * before.sum()
+        )
+        return Training(X, codes, combined, n_levels, len(self.classes_), factors)
 
     def _find_bins(self, training: Training, workers: Workers) -> Bins:
-        X, _, weight, n_levels, _ = training
+        X, weight, n_levels = training.X, training.weight, training.n_levels
         bins = find_bins(X, weight, n_levels, int(self.max_bins), workers)
         self._bins = tuple(bins)
         return bins
@@ -118,10 +122,13 @@ class TreeEnsemble(Ensemble):
             "feature_importances_": shares,
         }
 
+    def _read(self, X: Any) -> Any:
+        return read_table(self, X, Bins(*self._bins).feature)
+
     def _predictor(self, X: Any) -> Predictor:
         self._check_fitted()
         return Predictor(
-            read_table(self, X),
+            self._read(X),
             Bins(*self._bins),
             Forest(*self._forest),
             self._n_outputs,

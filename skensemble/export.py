@@ -41,7 +41,9 @@ def _trees(model: Any, *, averaged: bool) -> Iterator[Tree]:
 
     if averaged and not count_trees(Forest(*model._forest)):  # no stump beat chance
         leaf, zeros = np.array([-1]), np.zeros((1, model._n_outputs))
-        return iter([Tree(leaf, leaf, zeros[0, :1], leaf > 0, np.ones(1), zeros, {})])
+        return iter(
+            [Tree(leaf, leaf, leaf, zeros[0, :1], leaf > 0, np.ones(1), zeros, {})]
+        )
     return map(converted, trees)
 
 
@@ -117,9 +119,9 @@ def to_text(
             elif depth == max_depth:
                 lines.append(f"{indent}...")
             else:
-                for side in (1, 0):
+                for side, child in ((1, tree.right[node]), (0, tree.left[node])):
                     text = _condition(tree, node, side, names, model.categories_)
-                    pending.append((tree.left[node] + side, depth + 1, text))
+                    pending.append((child, depth + 1, text))
     return "\n".join(lines)
 
 
@@ -171,12 +173,11 @@ def to_shap(model: Any) -> dict[str, Any]:
                 "SHAP's format has no categorical splits, and this model splits "
                 f"{name!r} by category. Fit it on encoded columns, or use to_treelite."
             )
-        right = np.where(tree.left < 0, -1, tree.left + 1)
         trees.append(
             {
                 "children_left": tree.left,
-                "children_right": right,
-                "children_default": np.where(tree.missing_right, right, tree.left),
+                "children_right": tree.right,
+                "children_default": np.where(tree.missing_right, tree.right, tree.left),
                 "features": tree.feature,
                 "thresholds": tree.threshold,
                 "values": tree.values,
@@ -283,7 +284,7 @@ def _build_node(
         "feature_id": feature,
         "default_left": not missing_right,
         "left_child_key": left,
-        "right_child_key": left + 1,
+        "right_child_key": int(tree.right[node]),
     }
     if node not in tree.right_levels:
         builder.numerical_test(threshold=tree.threshold[node], opname="<=", **test)

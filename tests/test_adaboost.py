@@ -111,3 +111,23 @@ def test_a_stump_splits_sets_of_levels(n_classes):
     X = pd.DataFrame({"level": pd.Categorical(level)})
     model = AdaBoostStump(n_classes * 2).fit(X, level % n_classes)
     assert model.score(X, level % n_classes) == 1
+
+
+@pytest.mark.parametrize("n_values", [1, 4])
+def test_the_best_stump_may_be_a_constant_vote(n_values):
+    rng = np.random.default_rng(0)
+    X, y = (
+        rng.integers(n_values, size=(2000, 4)),
+        rng.choice(3, 2000, p=[0.1, 0.8, 0.1]),
+    )
+    shares = AdaBoostStump().fit(X, y).predict_proba(X).mean(axis=0)
+    assert_allclose(shares, [0.1, 0.8, 0.1], atol=0.03)
+
+
+@pytest.mark.parametrize("shape", [(200, 10), (300, 30), (2000, 30)])
+def test_probabilities_on_a_noisy_table_beat_a_coin(shape):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((shape[0] + 3000, shape[1]))
+    y = rng.logistic(size=len(X)) < 1.5 * X[:, 0]
+    model = AdaBoostStump().fit(X[3000:], y[3000:])
+    assert log_loss(y[:3000], model.predict_proba(X[:3000])) < np.log(2)

@@ -223,3 +223,12 @@ def test_a_node_takes_at_most_32_bytes(n_classes, categorical):
     model.fit(X, as_classes(y + numbers(3000, seed=1)[1], n_classes))
     n_nodes = np.sum(model.apply(X).max(axis=0) + 1)
     assert len(pickle.dumps(model)) <= 32 * n_nodes
+
+
+def test_a_rare_class_with_a_large_weight_is_still_left_out():
+    X, y = numbers(2000)[0], np.arange(2000) % 70 == 0
+    model = BaggingTree(
+        class_weight="balanced", oob_score="balanced_accuracy", random_state=0
+    )
+    assert not np.isnan(model.fit(X, y).oob_decision_function_).any()
+    assert model.oob_score_ < 0.6

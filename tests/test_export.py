@@ -100,3 +100,11 @@ def test_other_models_are_refused(function):
         function(make_pipeline(BaggingTreeRegressor(1)).fit(*numbers()))
     with pytest.raises(NotFittedError):
         function(BaggingTreeRegressor())
+
+
+@pytest.mark.parametrize("y", [[0, 0, 1, 1, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 1]])
+def test_infinities_stay_apart_from_missing_values(y):
+    X = np.array([[-np.inf], [1], [np.nan], [np.nan], [np.inf]])
+    for seed in range(3):
+        model = BaggingTreeRegressor(1, bootstrap=False, random_state=seed).fit(X, y)
+        assert_treelite_agrees(model, X, X)

@@ -184,3 +184,15 @@ def test_validation_data_is_checked():
         booster(0).fit(X, y, X_val=X[:, :2], y_val=y)
     with pytest.raises(ValueError, match="y_val has the class 2"):
         booster(2).fit(X, as_classes(y, 2), X_val=X, y_val=as_classes(y, 3))
+
+
+def test_rows_with_equal_features_and_other_targets_do_not_stop_it_early():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(6):
+        X = rng.integers(2, size=(300, 5))
+        truth = 1 / (1 + np.exp(1.75 - 2 * X[:, 0] - 1.5 * X[:, 4]))
+        model = booster(2).fit(X, rng.random(300) < truth)
+        errors.append(
+            np.mean((model.predict_proba(X)[:, 1] - truth) ** 2) / truth.var()
+        )
+    assert np.mean(errors) < 0.15

@@ -10,7 +10,7 @@ from .._kernels.histogram import NARROW
 from .._kernels.predict import sum_tables
 from .._kernels.split import CUT
 from .._kernels.team import FLAG_SPACING
-from .._kernels.tree import MAX_SET_WORDS, Forest
+from .._kernels.tree import MAX_SET_WORDS, RULE, Forest
 from .._kernels.vector import LANES
 from .arrays import aligned_zeros, read_only, round_up
 from .binning import bin_for_training
@@ -179,7 +179,14 @@ class AdaBooster:
         sizes = (
             np.bincount(self.codes, self.weight, len(scores)) * self.progress["n_rows"]
         )
-        return fit_scale(scores, self.codes[::step], self.weight[::step], sizes)
+        # A stump spends about one degree of freedom on these rows; a repeat, less.
+        rules = forest.nodes[::3, RULE]
+        n_cuts = len(np.unique(rules[rules >= 0])) + np.sum(rules < 0)
+        spent = min(1.5 * n_cuts, len(rules) * self.progress["learning_rate"])
+        optimism = spent / self.progress["n_rows"]
+        return fit_scale(
+            scores, self.codes[::step], self.weight[::step], sizes, optimism
+        )
 
 
 def error_bound(stumps: Stumps, n_classes: int) -> np.ndarray:

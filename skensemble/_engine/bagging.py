@@ -65,12 +65,34 @@ class Bagger:
         sizes = np.maximum(np.rint(self.weight[order]), 1).astype(np.int32)
         self.sizes = sizes if limits.min_rows > 1 else sizes[:0]
 
-        self.cumulative, self.guide = np.empty(0), np.empty(0, np.int64)
-        if training.weight is not None and np.ptp(training.weight[rows.order]):
-            self.cumulative = np.cumsum(training.weight[rows.order])
-            marks = np.linspace(0, self.cumulative[-1], len(rows.order), endpoint=False)
-            self.guide = np.maximum(np.searchsorted(self.cumulative, marks) - 1, 0)
+        self._prepare_draws()
         self._thread = threading.local()
+
+    def _prepare_draws(self) -> None:
+        """Set the rows' chances in a bootstrap, and the weight of a draw of each."""
+        training, order = self.training, self.rows.order
+        self.cumulative, self.guide = np.empty(0), np.empty(0, np.int64)
+        self.worth: np.ndarray | None = None
+        if not self.bootstrap or training.weight is None:
+            return
+        chances = training.weight[order]
+        if training.class_factors is not None:
+            # A rare class that was drawn more often would never be out of bag.
+            self.worth = np.maximum(training.class_factors, 1)[training.target[order]]
+            share = np.average(1 / self.worth, weights=chances)
+            chances, self.n_draws = (
+                chances / self.worth,
+                max(round(self.n_draws * share), 1),
+            )
+        if np.ptp(chances):
+            self.cumulative = np.cumsum(chances)
+            marks = np.linspace(0, self.cumulative[-1], len(order), endpoint=False)
+            self.guide = np.maximum(np.searchsorted(self.cumulative, marks) - 1, 0)
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether a tree may miss a row."""
+        return self.bootstrap or self.n_draws < len(self.weight)
 
     def draw(self, seed: int) -> np.ndarray:
         """Return a tree's weight on each row of `rows.order`."""
@@ -81,7 +103,7 @@ class Bagger:
             bootstrap.draw_counts(
                 key, self.n_draws, self.cumulative, self.guide, counts
             )
-            return counts
+            return counts if self.worth is None else counts * self.worth
         weight = self.weight.copy()
         if (n_out := len(weight) - self.n_draws) > 0:
             weight[np.random.default_rng(seed).permutation(len(weight))[:n_out]] = 0

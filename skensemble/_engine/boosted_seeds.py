@@ -51,10 +51,10 @@ class BoostedSeeds:
         self.groups = None
         if groups is not None:
             self.groups = np.unique(groups[first], return_inverse=True)[1]
-        if self.holds_out:
-            self.pieces = count_pieces(rows)
-            self.by_target = np.argsort(target, kind="stable").astype(np.int32)
         self.weight = weight_in_rows(rows).astype(np.float32)
+        if self.holds_out:
+            self.pieces = count_pieces(rows, hashes[first], self.weight)
+            self.by_target = np.argsort(target, kind="stable").astype(np.int32)
         del hashes, rows
 
         # Squared error is fitted on a target within [-1, 1], in float32's range.

@@ -9,16 +9,24 @@ ONE_IN = 8
 _COMMON = 32
 
 
-def count_pieces(rows: DistinctRows) -> np.ndarray:
+def count_pieces(
+    rows: DistinctRows, hashes: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
     """Return in how many pieces each distinct row may be held out.
 
-    A row is held out whole, or it would be validated on itself. But a row with many
-    copies is a common case, not one observation, and training needs it too.
+    A row is held out whole, or it would be validated on itself. But one with many
+    copies is a common case, not one observation. So is one whose features, by their
+    `hashes`, recur with other targets; whole, it would contradict those that stay.
     """
     copies = rows.copies
     if rows.n_draws == len(copies):
         copies = np.where(copies < _COMMON, 1, copies)
-    return (-(-copies // COPIES_PER_DRAW)).astype(np.int32)
+    pieces = -(-copies // COPIES_PER_DRAW)
+    if len(heavy := np.flatnonzero(weight > 1.5)):
+        ordered, own = np.sort(hashes), hashes[heavy]
+        n_alike = np.searchsorted(ordered, own, "right") - np.searchsorted(ordered, own)
+        pieces[heavy[n_alike > 1]] = np.rint(weight[heavy[n_alike > 1]])
+    return pieces.astype(np.int32)
 
 
 def hold_out_rows(

@@ -27,7 +27,7 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
         np.empty(2 * MAX_SLOTS, np.uint8),
         np.empty(MAX_SLOTS, np.uint32),
         allocate(MAX_SLOTS, np.float64),
-        allocate((4, WALKERS + 16), np.int32),
+        allocate((3, 2, WALKERS + LANES), np.int32),
         np.empty(BLOCK, np.uint32),
         np.empty(8, np.uint32),
     )

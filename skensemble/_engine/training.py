@@ -9,6 +9,7 @@ from .._kernels.binning import Bins
 from .rows import COPIES_PER_DRAW, DistinctRows
 
 _MAX_TOTAL = 2.0**29  # counts are summed in int32
+_LEAST = 1e-15  # and products of two weights taken in float32
 
 
 class Training(NamedTuple):
@@ -20,6 +21,8 @@ class Training(NamedTuple):
     n_levels: Sequence[int | None]
     n_classes: int
     """0 for regression."""
+    class_factors: np.ndarray | None = None
+    """By how much class weights raised each class's share of the weight."""
 
 
 def weight_in_rows(rows: DistinctRows) -> np.ndarray:
@@ -36,7 +39,7 @@ def weight_in_rows(rows: DistinctRows) -> np.ndarray:
         weight / unit != np.rint(weight / unit)
     ):  # not counts
         unit = np.partition(weight, (n - 1) // 2)[(n - 1) // 2]
-    return weight / max(unit, total / _MAX_TOTAL)
+    return np.maximum(weight / max(unit, total / _MAX_TOTAL), _LEAST)
 
 
 def target_scale(target: np.ndarray) -> float:

@@ -10,10 +10,11 @@ from .._kernels.tree import ALL_OUTPUTS, CHILD, COLUMN_SHIFT, RULE, Forest
 
 
 class Tree(NamedTuple):
-    """One entry a node. The right child follows the left one."""
+    """One entry a node."""
 
     left: np.ndarray
-    """-1 at a leaf."""
+    right: np.ndarray
+    """Both are -1 at a leaf."""
     feature: np.ndarray
     threshold: np.ndarray
     """Values up to this go left."""
@@ -43,11 +44,16 @@ def unpack(
             levels = 1 + np.searchsorted(edges, np.arange(n_levels[bins.feature[own]]))
             right_levels[node] = (words[1 + (levels >> 5)] >> (levels & 31) & 1) > 0
             missing_right[node] = words[1] & 1
+        # No threshold is below -inf, so missing values are set apart from above.
+        mirrored = (
+            (child >= 0) & (rule >= 0) & (threshold == -np.inf) & (rule & 511 == 0)
+        )
         yield Tree(
-            left=np.maximum(child, -1),
+            left=np.maximum(child, -1) + mirrored,
+            right=np.where(child < 0, -1, child + ~mirrored),
             feature=np.where(child < 0, -1, bins.feature[column]),
-            threshold=threshold,
-            missing_right=missing_right > 0,
+            threshold=np.where(mirrored, np.inf, threshold),
+            missing_right=(missing_right > 0) | mirrored,
             weight=forest.weights[starts[0] : ends[0]].astype(np.float64),
             values=_leaf_values(rule, child, forest.values[starts[2] :], n_outputs),
             right_levels=right_levels,

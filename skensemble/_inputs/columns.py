@@ -12,9 +12,14 @@ import numpy as np
 
 MAX_LEVELS = 8000
 _FEW_LEVELS = 255
+_TOO_FEW_TO_TELL = 20
 _NUMBER = (numbers.Real, decimal.Decimal, np.bool_)
 _TIME = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _DECIMAL_TEXT = re.compile(r"\s*[-+]?\d[\d,]*[.,]\d+([eE][-+]?\d+)?\s*")
+
+
+class Seconds(np.ndarray):
+    """A column of dates or durations."""
 
 
 class Levels(NamedTuple):
@@ -32,8 +37,13 @@ def read_pandas(series: Any, name: Any) -> np.ndarray | Levels:
     if dtype.name == "category":
         values = series.array
         return Levels(values.codes.astype(np.intp), values.categories.tolist(), True)
+    if dtype.name.startswith("period"):
+        return read_array(series.dt.start_time.to_numpy(), name)
     if dtype.kind in "OU":
-        codes, values = series.factorize()
+        try:
+            codes, values = series.factorize()
+        except TypeError as error:
+            raise _unhashable(name, error) from None
         return _settle(Levels(codes, values.tolist(), declared=False), name)
     if isinstance(dtype, np.dtype):
         return read_array(series.to_numpy(), name)
@@ -58,24 +68,32 @@ def read_series(series: Any, name: Any) -> np.ndarray | Levels:
 
 def read_array(values: np.ndarray, name: Any) -> np.ndarray | Levels:
     """Read a 1-D array. Dates and durations become seconds."""
+    if values.ndim != 1:
+        raise TypeError(f"Column {name!r} holds several values a row. Unnest it.")
     if values.dtype.kind in "biuf":
         return values
     if values.dtype.kind in "mM":
+        if np.datetime_data(values.dtype)[0] in "YM":  # these differ in length
+            values = values.astype(f"{values.dtype.kind}8[s]")
         zero = np.zeros((), values.dtype)
-        return (values - zero) / np.timedelta64(1, "s")
+        return ((values - zero) / np.timedelta64(1, "s")).view(Seconds)
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in column {name!r}.")
     positions: dict[Any, int] = {}
     try:
         codes = [positions.setdefault(item, len(positions)) for item in values.tolist()]
     except TypeError as error:
-        raise TypeError(
-            f"In column {name!r}, each argument must be a string or a number: {error}."
-        ) from None
+        raise _unhashable(name, error) from None
     present = np.array([not _is_missing(item) for item in positions])
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
     kept = [item for item, is_kept in zip(positions, present, strict=True) if is_kept]
     return _settle(Levels(renumbered[codes], kept, declared=False), name)
+
+
+def _unhashable(name: Any, error: TypeError) -> TypeError:
+    return TypeError(
+        f"In column {name!r}, each argument must be a string or a number: {error}."
+    )
 
 
 def _is_missing(item: Any) -> bool:
@@ -85,14 +103,13 @@ def _is_missing(item: Any) -> bool:
 
 def _settle(column: Levels, name: Any) -> np.ndarray | Levels:
     """Decide whether a column of objects holds text or numbers."""
-    n_text = sum(isinstance(value, str | bytes) for value in column.values)
-    if column.declared or 0 < n_text == len(column.values):
+    texts = [value for value in column.values if not isinstance(value, _NUMBER + _TIME)]
+    if column.declared or 0 < len(texts) == len(column.values):
         return column
-    if n_text:
-        text = next(value for value in column.values if isinstance(value, str | bytes))
+    if texts:
         raise ValueError(
-            f"Column {name!r} mixes text, such as {text!r}, with other values. Make "
-            "it all numbers, with NaN for missing ones, or all text."
+            f"Column {name!r} mixes text, such as {texts[0]!r}, with other values. "
+            "Make it all numbers, with NaN for missing ones, or all text."
         )
     return as_numbers(column, name)
 
@@ -102,7 +119,8 @@ def as_numbers(column: np.ndarray | Levels, name: Any) -> np.ndarray:
     if isinstance(column, np.ndarray):
         return column
     values = [*(_as_number(value, name) for value in column.values), np.nan]
-    return np.array(values)[column.codes]
+    is_time = any(isinstance(value, _TIME) for value in column.values[:1])
+    return np.array(values)[column.codes].view(Seconds if is_time else np.ndarray)
 
 
 def _as_number(value: Any, name: Any) -> float:
@@ -120,11 +138,16 @@ def _as_number(value: Any, name: Any) -> float:
     )
 
 
-def as_levels(column: np.ndarray | Levels) -> Levels:
+def as_levels(column: np.ndarray | Levels, name: Any) -> Levels:
     """Return a column's values as levels."""
     if isinstance(column, Levels):
         return column
-    values, codes = np.unique(column, return_inverse=True)
+    values, codes = np.unique(np.asarray(column), return_inverse=True)
+    if values.dtype == float and np.any((abs(values) > 2**53) & (abs(values) < 2**64)):
+        raise ValueError(
+            f"Column {name!r} has codes above 2**53, which floats cannot tell apart. "
+            "Give it a categorical or string dtype."
+        )
     if values[-1] != values[-1]:  # NaN sorts last
         values, codes = values[:-1], np.where(codes == len(values) - 1, -1, codes)
     return Levels(codes, values.tolist(), declared=True)
@@ -132,7 +155,7 @@ def as_levels(column: np.ndarray | Levels) -> Levels:
 
 def refuse_numbers_as_text(column: Levels, name: Any) -> None:
     """Refuse text such as "1.5", whose order categories would silently lose."""
-    if column.declared or len(column.values) <= 20:
+    if column.declared or len(column.values) <= _TOO_FEW_TO_TELL:
         return
     numerals = [v for v in column.values[:200] if _DECIMAL_TEXT.fullmatch(str(v))]
     if 2 * len(numerals) > len(column.values[:200]):
@@ -146,20 +169,33 @@ def refuse_numbers_as_text(column: Levels, name: Any) -> None:
 def learn_categories(column: Levels, weight: np.ndarray | None) -> list[Any]:
     """Return the sorted levels that have weight.
 
-    Among many levels, those seen once teach nothing about new rows. They are
-    left out, and so count as missing, as do all but the `MAX_LEVELS` heaviest.
+    In an identifier, or among many levels, those seen once teach nothing about new
+    rows. They are left out, and so count as missing, as do all but the `MAX_LEVELS`
+    most frequent.
     """
-    totals = np.bincount(column.codes + 1, weight, len(column.values) + 1)[1:]
+    totals = np.bincount(column.codes + 1, _as_counts(weight), len(column.values) + 1)[
+        1:
+    ]
     values = [_plain(value) for value in column.values]
     order = np.array(
         sorted(range(len(values)), key=lambda k: _sort_key(values[k])), int
     )
     order = order[totals[order] > 0]
-    if len(order) > _FEW_LEVELS:
-        one_row = 1.0 if weight is None else np.median(weight[weight > 0])
-        order = order[totals[order] > 1.5 * one_row]
+    n_single = np.sum(totals == 1)
+    if len(order) > _FEW_LEVELS or n_single > max(totals.sum() / 2, _TOO_FEW_TO_TELL):
+        order = order[totals[order] > 1]
         order = order[np.sort(np.argsort(-totals[order], kind="stable")[:MAX_LEVELS])]
     return [values[k] for k in order]
+
+
+def _as_counts(weight: np.ndarray | None) -> np.ndarray | None:
+    """Return whole-number weights, which were scaled, or else 1 for a row with any."""
+    if weight is None:
+        return None
+    counts = np.ldexp(weight, 20)
+    if (counts % 1).any():
+        return weight > 0
+    return counts / np.gcd.reduce(counts.astype(np.int64))
 
 
 def _plain(value: Any) -> Any:
@@ -175,6 +211,11 @@ def _sort_key(value: Any) -> tuple[bool, bool, Any]:
     return isinstance(value, str), isinstance(value, bytes), value
 
 
+def _rounded(value: Any) -> Any:
+    is_fraction = type(value) is float and abs(value) < 2**23
+    return float(np.float32(value)) if is_fraction else value
+
+
 def encode(column: Levels, categories: Sequence[Any], name: Any) -> np.ndarray:
     """Return each row's position in `categories`; NaN if missing or unseen."""
     values = [_plain(value) for value in column.values]
@@ -185,5 +226,11 @@ def encode(column: Levels, categories: Sequence[Any], name: Any) -> np.ndarray:
             f"in fit were such as {categories[0]!r}. Give it the dtype it had in fit."
         )
     positions = {value: code for code, value in enumerate(categories)}
+    if any(type(value) is float and value not in positions for value in values):
+        # 0.1 is another number in float32 than in float64.
+        rounded = {_rounded(value): code for value, code in positions.items()}
+        positions = {
+            value: rounded.get(_rounded(value), np.nan) for value in values
+        } | positions
     codes = [*(positions.get(value, np.nan) for value in values), np.nan]
     return np.array(codes, np.float32)[column.codes]

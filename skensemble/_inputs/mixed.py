@@ -21,18 +21,17 @@ def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     """
     table, names = _read(estimator, X, reset=True)
     is_list = isinstance(table, list)
-    first = table[0] if is_list else table
-    n_rows = (first.codes if isinstance(first, Levels) else first).shape[0]
-    weight = check_weights(sample_weight, n_rows)
+    weight = check_weights(sample_weight, _count_rows(table))
     named = _named_categorical(estimator.categorical_features, names)
     by_dtype = isinstance(estimator.categorical_features, str)
     estimator.categories_ = [None] * len(names)
+    estimator._dates = _find_dates(table)
     if not (is_list or named):
         return table, weight
     table = _as_columns(table)
     for j, column in enumerate(table):
         if j in named:
-            table[j] = column = columns.as_levels(column)
+            table[j] = column = columns.as_levels(column, names[j])
         elif isinstance(column, Levels) and (
             by_dtype or any(isinstance(value, str) for value in column.values)
         ):
@@ -43,16 +42,38 @@ def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     return _encode(table, names, estimator.categories_), weight
 
 
-def read_table(estimator: Any, X: Any) -> Any:
-    """Read a table as `learn_table` read the training table."""
+def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
+    """Read a table as `learn_table` did. Only the features `used` must be readable."""
     categories = estimator.categories_
-    all_numeric = categories.count(None) == len(categories)
-    if all_numeric and is_ready(estimator, X):
+    is_plain = categories.count(None) == len(categories) and not estimator._dates
+    if is_plain and is_ready(estimator, X):
         return X
     table, names = _read(estimator, X, reset=False)
-    if all_numeric and not isinstance(table, list):
+    if is_plain and not isinstance(table, list):
         return table
-    return _encode(_as_columns(table), names, categories)
+    table = _as_columns(table)
+    needed = range(len(table)) if used is None else set(used.tolist())
+    blank = np.full(_count_rows(table), np.nan, np.float32)
+    table = [column if j in needed else blank for j, column in enumerate(table)]
+    for j in set(_find_dates(table)) ^ set(estimator._dates):
+        if isinstance(table[j], np.ndarray) and not np.isnan(table[j]).all():
+            raise TypeError(
+                f"Column {names[j]!r} holds dates or durations either here or in fit, "
+                "but not in both. Give it the dtype it had in fit."
+            )
+    return _encode(
+        table, names, [c if j in needed else None for j, c in enumerate(categories)]
+    )
+
+
+def _find_dates(table: Any) -> list[int]:
+    found = enumerate(table if isinstance(table, list) else ())
+    return [j for j, column in found if isinstance(column, columns.Seconds)]
+
+
+def _count_rows(table: Any) -> int:
+    first = table[0] if isinstance(table, list) else table
+    return int((first.codes if isinstance(first, Levels) else first).shape[0])
 
 
 def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
@@ -68,6 +89,8 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         if is_plain and all(dtype is first for dtype in others):
             return np.asarray(X), names  # usually a view
         return [columns.read_pandas(series, name) for name, series in X.items()], names
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind not in "biuf":
         X = np.array(X, dtype=object)  # so that numbers beside text stay numbers
     if isinstance(X, np.ma.MaskedArray):
@@ -103,9 +126,9 @@ def _as_columns(table: Any) -> list[Any]:
 
 def _encode(table: list[Any], names: list[Any], categories: list[Any]) -> list[Any]:
     return [
-        columns.as_numbers(column, name)
+        np.asarray(columns.as_numbers(column, name))
         if levels is None
-        else columns.encode(columns.as_levels(column), levels, name)
+        else columns.encode(columns.as_levels(column, name), levels, name)
         for column, name, levels in zip(table, names, categories, strict=True)
     ]
 

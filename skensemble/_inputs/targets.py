@@ -1,5 +1,6 @@
 """Class labels and regression targets."""
 
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,6 +20,10 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     series = nw.from_native(y, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         y = np.full(len(series), np.nan) if series.null_count() else series.to_numpy()
+    if np.ma.is_masked(y):
+        y = np.full(len(y), np.nan)
+    if isinstance(y, list | tuple) and len({isinstance(value, str) for value in y}) > 1:
+        y = np.array(y, dtype=object)  # NumPy would turn NaN into the text "nan"
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -38,11 +43,12 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
 
 
 def _from_objects(y: np.ndarray, name: str) -> np.ndarray:
-    numbers = np.array([np.nan if value is None else value for value in y])
+    values = (float(value) if isinstance(value, Decimal) else value for value in y)
+    numbers = np.array([np.nan if value is None else value for value in values])
     if numbers.dtype.kind not in "biuf" or numbers.ndim != 1:
         raise ValueError(
-            f"Unknown label type: {name} mixes kinds of values, or has missing ones "
-            "(NaN). Make it all numbers or all strings."
+            f"Unknown label type: {name} mixes kinds of values, has missing ones "
+            "(NaN), or holds other objects. Make it all numbers or all strings."
         )
     return numbers
 

@@ -77,7 +77,7 @@ class Growth(NamedTuple):
 
 
 class Output(NamedTuple):
-    """The trees of one batch of rounds, with each node's gain and each round's losses."""
+    """The trees of one batch of rounds, with their nodes' gains and the losses."""
 
     forest: Forest
     gains: np.ndarray

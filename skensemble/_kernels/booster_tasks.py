@@ -16,6 +16,7 @@ from .vector import (
     LANES,
     bitmask,
     convert,
+    frozen,
     interleave,
     iota,
     lane,
@@ -242,7 +243,13 @@ def sum_leaves(
     for first in range(start, stop, predict.BLOCK):
         n = min(predict.BLOCK, stop - first)
         predict.find_leaves(
-            nodes, level_sets, by_column, first, n, scratch, leaves[first:]
+            frozen(nodes),
+            frozen(level_sets),
+            by_column,
+            first,
+            n,
+            scratch,
+            leaves[first:],
         )
         for i in range(first, first + n, LANES):
             g = convert(

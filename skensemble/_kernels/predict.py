@@ -31,6 +31,7 @@ from .vector import (
     lane,
     load,
     lookup,
+    maximum,
     pick,
     reinterpret,
     splat,
@@ -107,21 +108,24 @@ def _fill_slots(
 
 @inline
 def _step(
-    rule: Vector, rows: Vector, level_sets: np.ndarray, bins: np.ndarray
-) -> Vector:
-    """Return 1 where a row goes right. A leaf's rule reads as one on column 0."""
-    column, is_set = rule >> COLUMN_SHIFT, rule < 0
-    has_sets = bitmask(is_set)
-    if has_sets:
-        own = convert(gather(level_sets, where(is_set, ~rule, 0)), np.int32)
-        column = where(is_set, own, column)
-    at = convert(column, np.int64) * bins.shape[1] + convert(rows, np.int64)
-    bin = convert(gather(bins, at), np.int32)
-    side = convert((bin - (rule >> 8 & 1)) & 255 > rule & 255, np.int32)
-    if has_sets:
-        words = gather(level_sets, where(is_set, ~rule + 1 + (bin >> 5), 0))
-        side = where(is_set, convert(words, np.int32) >> (bin & 31) & 1, side)
-    return side
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    bins: np.ndarray,
+    row: int,
+    node: int,
+) -> int:
+    """Return the child that one row goes to."""
+    rule = np.int64(nodes[np.uint64(node), RULE])
+    bin = np.int64(bins[np.uint64(column_of(rule, level_sets)), np.uint64(row)])
+    return nodes[np.uint64(node), CHILD] + side_of(rule, level_sets, bin)
+
+
+@inline
+def _append(lists: np.ndarray, n: int, row: Vector, node: Vector, mask: Vector) -> int:
+    """Add the masked lanes to a list of rows and their nodes. Return its length."""
+    store(lists, n, compress(row, mask))
+    store(lists, lists.shape[1] + n, compress(node, mask))
+    return n + count_bits(bitmask(mask))
 
 
 @helper
@@ -131,39 +135,39 @@ def _walk(
     bins: np.ndarray,
     start: int,
     n: int,
-    walkers: np.ndarray,
+    lists: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
     """Step `n` rows down a level at a time, setting aside those that reach a leaf."""
-    rows, places, done_rows, done_places = (
-        walkers[0],
-        walkers[1],
-        walkers[2],
-        walkers[3],
-    )
+    walking, at_sets, arrived = lists[0], lists[1], lists[2]
     for k in range(0, n, LANES):
-        store(rows, k, iota(LANES) + k)
-        store(places, k, splat(np.int32(0), LANES))
-    words, n_walking, n_done = nodes.view(np.int64), n, 0
+        store(walking[0], k, iota(LANES) + k)
+        store(walking[1], k, splat(np.int32(0), LANES))
+    words, n_walking, n_arrived = nodes.view(np.int64), n, 0
     while n_walking:
-        kept = 0
+        kept = n_at_sets = 0
         for k in range(0, n_walking, LANES):
             inside = iota(LANES) < n_walking - k
-            row = where(inside, load(rows, k, LANES), 0)
-            place = where(inside, load(places, k, LANES), 0)
-            pairs = gather(words, place)
+            row = where(inside, load(walking[0], k, LANES), 0)
+            node = where(inside, load(walking[1], k, LANES), 0)
+            pairs = gather(words, node)
             rule, child = convert(pairs, np.int32), convert(pairs >> 32, np.int32)
-            ahead = child + _step(rule, row + start, level_sets, bins)
-            goes_on, arrives = inside & (child >= 0), inside & (child < 0)
-            store(rows, kept, compress(row, goes_on))
-            store(places, kept, compress(ahead, goes_on))
-            store(done_rows, n_done, compress(row, arrives))
-            store(done_places, n_done, compress(place, arrives))
-            kept += count_bits(bitmask(goes_on))
-            n_done += count_bits(bitmask(arrives))
-        n_walking = kept
+            # A leaf's rule reads as one on column 0, and so does a level set's.
+            column = convert(maximum(rule, 0) >> COLUMN_SHIFT, np.int64)
+            bin = gather(bins, column * bins.shape[1] + convert(row + start, np.int64))
+            right = (convert(bin, np.int32) - (rule >> 8 & 1)) & 255 > rule & 255
+            ahead, goes_on = where(right, child + 1, child), (child | rule) >= 0
+            kept = _append(walking, kept, row, ahead, inside & goes_on)
+            n_arrived = _append(arrived, n_arrived, row, node, inside & (child < 0))
+            if len(level_sets):
+                n_at_sets = _append(at_sets, n_at_sets, row, node, inside & (rule < 0))
+        for k in range(n_at_sets):
+            to, own = np.uint64(kept + k), at_sets[0, k]
+            walking[0, to] = own
+            walking[1, to] = _step(nodes, level_sets, bins, start + own, at_sets[1, k])
+        n_walking = kept + n_at_sets
     for k in range(n):
-        leaves[np.uint64(done_rows[k])] = done_places[k]
+        leaves[np.uint64(arrived[0, k])] = arrived[1, k]
 
 
 @inline
@@ -195,9 +199,7 @@ def find_leaves(
     for i in range(n):
         node = 0
         while nodes[node, CHILD] >= 0:
-            rule = np.int64(nodes[node, RULE])
-            bin = np.int64(bins[column_of(rule, level_sets), start + i])
-            node = nodes[node, CHILD] + side_of(rule, level_sets, bin)
+            node = _step(nodes, level_sets, bins, start + i, node)
         leaves[i] = node
 
 

@@ -78,6 +78,9 @@ def settle_sides(
         if mass[bin] == 0:
             sides[bin] = right >= left
     threshold = 255 if threshold == len(mass) - 1 else threshold
+    if threshold == 0 and sides[0] and not categorical:
+        # No rule sends everything right, so such a stump is mirrored.
+        threshold, sides[0], left, right = 255, 0, right, left
     rule = numeric_rule(column, threshold, np.int64(sides[0]))
     if not categorical:
         write_sides(rule, sides)

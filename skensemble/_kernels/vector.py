@@ -297,6 +297,12 @@ def pick(_: Any, array: Any, start: Any, size: Any, indices: Any) -> Any:
 
 
 @intrinsic
+def frozen(_: Any, array: Any) -> Any:
+    """View an array as read-only, so that a callee compiles once for both kinds."""
+    return lowered(array.copy(readonly=True), (array,), lambda e, data: data)
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to fetch the cache line at a flat index, which may be out of bounds."""
 

@@ -57,6 +57,8 @@ def test_labels_in_any_container(form, labels):
         (pd.Series(["a", "b", None]), "missing"),
         (pl.Series([0, 1, None]), "missing"),
         (["a", "b", None], "missing"),
+        (["a", "b", np.nan], "missing"),
+        (np.ma.masked_equal([0, 1, -9], -9), "missing"),
         (np.array(["a", 1, 2], object), "mixes"),
         ([0, 1], "inconsistent"),
         (np.eye(3), "1d array"),

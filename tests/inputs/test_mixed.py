@@ -103,6 +103,9 @@ def test_dates_in_any_unit_and_zone():
         assert_array_equal(model.predict(form.to_frame("day")), y)
         if form.dtype != object:
             assert_array_equal(model.predict(pl.from_pandas(form.to_frame("day"))), y)
+    with pytest.raises(TypeError, match="'day' holds dates"):
+        model.predict(pd.DataFrame({"day": [20200101]}))
+    assert_array_equal(model.predict(days.dt.to_period("D").to_frame("day")), y)
     spans = (days - days[0]).to_frame("span")
     assert_array_equal(forest(bootstrap=False).fit(spans, y).predict(spans), y)
 
@@ -133,10 +136,32 @@ def test_thousands_of_levels_are_learned(kind):
     assert model.fit(X[:35_000], y[:35_000]).score(X[35_000:], y[35_000:]) > 0.85
 
 
-def test_an_identifier_teaches_nothing():
-    X, y = mixed()
-    model = forest().fit(X.assign(name=[f"row {k}" for k in range(600)]), y)
+@pytest.mark.parametrize("n_rows", [100, 600])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_an_identifier_teaches_nothing(n_rows, weighted):
+    X, y = mixed(n_rows)
+    weight = np.random.default_rng(0).exponential(size=n_rows) if weighted else None
+    model = forest().fit(X.assign(name=[f"row {k}" for k in range(n_rows)]), y, weight)
     assert model.feature_importances_[-1] == 0
+
+
+def test_one_row_a_level_with_its_count_is_no_identifier():
+    X, y = pd.DataFrame({"town": np.arange(300).astype(str)}), np.arange(300.0)
+    model = forest(bootstrap=False).fit(X, y, sample_weight=7 + y)
+    assert_array_equal(model.predict(X), y)
+
+
+@pytest.mark.parametrize("empty", [np.nan, None])
+def test_a_column_that_was_empty_may_hold_text(empty):
+    X, y = mixed()
+    model = forest().fit(X.assign(town=empty), y)
+    assert_array_equal(model.predict(X), model.predict(X.assign(town=empty)))
+
+
+def test_fractions_match_across_float_types():
+    X = (np.arange(60) % 6 / 10)[:, None]
+    model = forest(categorical_features=[0]).fit(X, X[:, 0])
+    assert_array_equal(model.predict(X.astype("f4")), model.predict(X))
 
 
 def test_categorical_features_by_name_position_and_mask():
