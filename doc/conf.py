@@ -29,6 +29,10 @@ sphinx_gallery_conf = {
 }
 
 
+# scikit-learn's inherited docstrings refer to its own manual.
+suppress_warnings = ["ref.ref", "ref.term"]
+
+
 def skip_scikit_learns_plumbing(app, what, name, obj, skip, options):
     return True if name.endswith("_request") or name == "get_metadata_routing" else None
 

@@ -44,10 +44,11 @@ class SeedCount:
 
     def __str__(self) -> str:
         if self.count is None:
+            times = math.floor(10 * (self.floor / self.margin) ** 2) / 10
             return (
                 f"No number of seeds gives ± {self.margin:g}: the test rows alone "
                 f"leave ± {self.floor:.2g}. Only more rows can help: over "
-                f"{math.floor(10 * (self.floor / self.margin) ** 2) / 10:,} times as many."
+                f"{times:,} times as many."
             )
         return (
             f"About {self.count:,} seeds give ± {self.margin:g} "
