@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import adaboost, adaboost_mh, stumps
 from .._kernels.binning import N_BINS, TILE, Bins
-from .._kernels.histogram import NARROW
+from .._kernels.histogram import AHEAD, NARROW
 from .._kernels.predict import sum_tables
 from .._kernels.split import CUT
 from .._kernels.team import FLAG_SPACING
@@ -98,7 +98,7 @@ class AdaBooster:
             histograms=aligned_zeros(shape, np.float64),
             masses=np.empty(shape),
             changes=aligned_zeros((n_shards, *shape), np.int64),
-            rows=np.empty((n_shards, adaboost.CHUNK + LANES), np.uint32),
+            rows=np.empty((n_shards, adaboost.CHUNK + AHEAD), np.uint32),
             stats=aligned_zeros((n_shards, NARROW * adaboost.CHUNK), np.int32),
             stumps=np.zeros(n_shards, CUT),
             cells=aligned_zeros((n_shards, N_BINS * LANES * NARROW), np.int32),

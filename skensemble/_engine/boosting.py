@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels import booster as state
 from .._kernels import boosting as kernels
-from .._kernels.histogram import NARROW
+from .._kernels.histogram import AHEAD, NARROW
 from .._kernels.losses import SUMS_PER_OUTPUT, Rows
 from .._kernels.split import CUT
 from .._kernels.team import FLAG_SPACING
@@ -123,7 +123,7 @@ class Booster:
         size = round_up(-(-n_rows // n_shards), state.SUM_BLOCK)
         return state.Shards(
             bounds=np.minimum(np.arange(n_shards + 1) * size, n_rows),
-            order=aligned_zeros((2, n_rows), np.uint32),
+            order=aligned_zeros((2, n_rows + AHEAD), np.uint32),
             ranges=aligned_zeros((n_shards, n_nodes + 4, 2), np.int64),
             leaf_sums=aligned_zeros((n_shards, 4 * n_nodes), np.int64),
             totals=aligned_zeros((n_shards, 8), np.int64),

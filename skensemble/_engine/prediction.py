@@ -28,6 +28,7 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.Scratch:
         np.empty(MAX_SLOTS, np.uint32),
         allocate(MAX_SLOTS, np.float64),
         allocate((3, 2, WALKERS + LANES), np.int32),
+        allocate((2, WALKERS + LANES), np.int64),
         np.empty(BLOCK, np.uint32),
         np.empty(8, np.uint32),
     )

@@ -90,7 +90,7 @@ def _reweight(s: State, data: Any, column: int, sides: np.ndarray, shard: int) -
             changes, by_row = s.changes[shard, k].view(np.int32), data.by_row[first:]
             for group in s.groups:
                 cells, start = changes[group.offset :], group.first_column
-                add_rows(cells, by_row, start, group.n_lanes, rows[:n], stats, NARROW)
+                add_rows(cells, by_row, start, group.n_lanes, rows, n, stats, NARROW)
 
 
 @inline

@@ -15,7 +15,9 @@ from .tree import numeric_rule
 from .vector import (
     LANES,
     bitmask,
+    compress,
     convert,
+    count_bits,
     frozen,
     interleave,
     iota,
@@ -26,6 +28,8 @@ from .vector import (
     reduce_max,
     reduce_sum,
     rint,
+    short_loop,
+    shuffler,
     splat,
     store,
     where,
@@ -37,6 +41,8 @@ FINE_SCALE = 2.0**31
 _CHUNK = 2048  # rows that stay in cache from one group of columns to the next
 _ALWAYS_SAMPLED = 8.0
 _LEVEL_PENALTY = 0.5  # about what each level gains by chance, once levels are sorted
+
+_reversed = shuffler(lambda n: range(n - 1, -1, -1))
 
 
 @helper
@@ -82,16 +88,32 @@ def quantize(
 
 @helper
 def partition(
-    source: np.ndarray, target: np.ndarray, bins: np.ndarray, sides: np.ndarray
+    source: np.ndarray,
+    target: np.ndarray,
+    bins: np.ndarray,
+    sides: np.ndarray,
+    moves: np.ndarray,
 ) -> int:
     """Copy rows to the left or the right end of `target`. Count those on the left."""
-    left, right, one = np.uint64(0), np.uint64(len(source) - 1), np.uint64(1)
-    for i in range(len(source)):
-        row = source[i]
-        side = np.uint64(sides[bins[row]])
-        target[left] = target[right] = row
-        left, right = left + one - side, right - side
-    return int(left)
+    left, right = 0, len(source)
+    # A vector's spare lanes may land only between the two ends.
+    n_whole = max(len(source) - LANES, 0) // LANES * LANES
+    for first in range(0, n_whole, len(moves)):
+        part = source[first : min(first + len(moves), n_whole)]
+        for i in range(len(part)):
+            moves[i] = sides[bins[part[i]]]
+        for i in range(0, len(part), LANES):
+            rows, goes_right = load(part, i, LANES), load(moves, i, LANES) != 0
+            n_right, moved = count_bits(bitmask(goes_right)), compress(rows, goes_right)
+            store(target, left, compress(rows, ~goes_right))
+            store(target, right - LANES, _reversed(moved, moved))
+            left, right = left + LANES - n_right, right - n_right
+    for row in source[n_whole:]:
+        short_loop()
+        side = np.int64(sides[bins[row]])
+        target[np.uint64(left)] = target[np.uint64(right - 1)] = row
+        left, right = left + 1 - side, right - side
+    return left
 
 
 @helper
@@ -119,14 +141,21 @@ def fill(
             shards.ranges[source, job.built, 1],
         )
         for first in range(start, stop, _CHUNK):
-            rows = shards.order[built.depth & 1][first : min(first + _CHUNK, stop)]
+            rows, n = shards.order[built.depth & 1][first:], min(_CHUNK, stop - first)
             if is_sparse:
-                add_rare(histogram, growth.rare, rows, growth.stats, width)
+                add_rare(histogram, growth.rare, rows[:n], growth.stats, width)
             for group in groups:
                 if not group.sparse:
                     cells, column = histogram[group.offset :], group.first_column
                     add_rows(
-                        cells, by_row, column, group.n_lanes, rows, growth.stats, width
+                        cells,
+                        by_row,
+                        column,
+                        group.n_lanes,
+                        rows,
+                        n,
+                        growth.stats,
+                        width,
                     )
 
 

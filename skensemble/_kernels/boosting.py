@@ -351,6 +351,7 @@ def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> No
             shards.order[~parent.depth & 1][start:stop],
             data.by_column[growth.cuts[job.parent].column],
             growth.cuts[job.parent].sides,
+            scratch[1].slots,
         )
         ranges[left, 0], ranges[left, 1] = start, middle
         ranges[left + 1, 0], ranges[left + 1, 1] = middle, stop

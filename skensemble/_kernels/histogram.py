@@ -30,7 +30,7 @@ FULL_SCALE = 2.0**30
 GROUP = record("first_column n_lanes n_bins offset categorical sparse")
 """Adjacent columns that share a histogram, and where it starts."""
 
-_AHEAD = 64  # rows that take about as long as a read from memory
+AHEAD = 64  # rows that take about as long as a read from memory
 
 
 @inline
@@ -47,13 +47,15 @@ def _add_rows(
     first_column: int,
     n_lanes: int,
     rows: np.ndarray,
+    n_rows: int,
     stats: np.ndarray,
     width: int,
 ) -> None:
-    stride, last = by_row.shape[1], len(rows) - 1
-    for i in range(len(rows)):
-        ahead = np.int64(rows[np.uint64(min(i + _AHEAD, last))])
-        prefetch(by_row, ahead * stride + first_column + n_lanes - 1)
+    stride = by_row.shape[1]
+    for i in range(n_rows):
+        ahead = np.int64(rows[np.uint64(i + AHEAD)])
+        prefetch(by_row, ahead * stride + first_column)
+        prefetch(by_row, ahead * stride + first_column + LANES - 1)
         prefetch(stats, ahead * width)
         row = np.int64(rows[i])
         cell = reinterpret(load(stats, row * width, width), np.int64)
@@ -72,19 +74,23 @@ def add_rows(
     first_column: int,
     n_lanes: int,
     rows: np.ndarray,
+    n_rows: int,
     stats: np.ndarray,
     width: int,
 ) -> None:
-    """Add each row's cell of `stats` to the bins of `n_lanes` adjacent columns."""
+    """Add each row's cell of `stats` to the bins of `n_lanes` adjacent columns.
+
+    `rows` must have `AHEAD` entries, of any value, after its first `n_rows`.
+    """
     # Each call compiles to a loop of its own, with its constants folded in.
     if width == NARROW and n_lanes == LANES:
-        _add_rows(cells, by_row, first_column, LANES, rows, stats, NARROW)
+        _add_rows(cells, by_row, first_column, LANES, rows, n_rows, stats, NARROW)
     elif width == NARROW:
-        _add_rows(cells, by_row, first_column, n_lanes, rows, stats, NARROW)
+        _add_rows(cells, by_row, first_column, n_lanes, rows, n_rows, stats, NARROW)
     elif n_lanes == LANES:
-        _add_rows(cells, by_row, first_column, LANES, rows, stats, WIDE)
+        _add_rows(cells, by_row, first_column, LANES, rows, n_rows, stats, WIDE)
     else:
-        _add_rows(cells, by_row, first_column, n_lanes, rows, stats, WIDE)
+        _add_rows(cells, by_row, first_column, n_lanes, rows, n_rows, stats, WIDE)
 
 
 @inline
@@ -100,7 +106,7 @@ def _add_chosen(
 ) -> None:
     last = len(rows) - 1
     for i in range(len(rows)):
-        ahead = np.int64(rows[np.uint64(min(i + _AHEAD, last))])
+        ahead = np.int64(rows[np.uint64(min(i + AHEAD, last))])
         prefetch(by_row, ahead * by_row.shape[1] + columns[0])
         bins, plane = by_row[rows[i]], planes[i] * plane_size
         cell = reinterpret(load(stats, i * width, width), np.int64)

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,20 @@ def kernel(function: Callable[..., Any]) -> Any:
     dispatcher = numba.njit(function, nogil=True, **_FLAGS)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
         dispatcher._cache = _Cache(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     return dispatcher
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would take a seventh of a compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -54,7 +54,9 @@ class Scratch(NamedTuple):
     slot_of_node: np.ndarray
     node_of_slot: np.ndarray
     slot_values: np.ndarray
-    walkers: np.ndarray
+    lists: np.ndarray
+    """Rows and their nodes: those that walk, are at a level set, and have arrived."""
+    fetched: np.ndarray
     leaves: np.ndarray
     words: np.ndarray
 
@@ -128,6 +130,27 @@ def _append(lists: np.ndarray, n: int, row: Vector, node: Vector, mask: Vector) 
     return n + count_bits(bitmask(mask))
 
 
+@inline
+def _fetch(
+    nodes: np.ndarray, bins: np.ndarray, start: int, n: int, scratch: Scratch
+) -> None:
+    """Read each walking row's node, and then the bin that it tests.
+
+    Plain loops of independent loads beat gathering into vectors.
+    """
+    walking, words, places = scratch.lists[0], scratch.fetched[0], scratch.fetched[1]
+    all_words = nodes.view(np.int64)
+    for k in range(n):
+        words[k] = all_words[np.uint32(walking[1, k]), 0]
+    for k in range(0, n, LANES):
+        # A leaf's rule reads as one on column 0, and so does a level set's.
+        column = maximum(convert(load(words, k, LANES), np.int32), 0) >> COLUMN_SHIFT
+        row = convert(load(walking, k, LANES), np.int64) + start
+        store(places, k, convert(column, np.int64) * bins.shape[1] + row)
+    for k in range(n):
+        scratch.slots[k] = lane(load(bins, places[k], 1), 0)
+
+
 @helper
 def _walk(
     nodes: np.ndarray,
@@ -135,29 +158,25 @@ def _walk(
     bins: np.ndarray,
     start: int,
     n: int,
-    lists: np.ndarray,
+    scratch: Scratch,
     leaves: np.ndarray,
 ) -> None:
     """Step `n` rows down a level at a time, setting aside those that reach a leaf."""
-    walking, at_sets, arrived = lists[0], lists[1], lists[2]
+    walking, at_sets, arrived = scratch.lists[0], scratch.lists[1], scratch.lists[2]
     for k in range(0, n, LANES):
         store(walking[0], k, iota(LANES) + k)
         store(walking[1], k, splat(np.int32(0), LANES))
-    words, n_walking, n_arrived = nodes.view(np.int64), n, 0
+    n_walking, n_arrived = n, 0
     while n_walking:
+        _fetch(nodes, bins, start, n_walking, scratch)
         kept = n_at_sets = 0
         for k in range(0, n_walking, LANES):
-            inside = iota(LANES) < n_walking - k
-            row = where(inside, load(walking[0], k, LANES), 0)
-            node = where(inside, load(walking[1], k, LANES), 0)
-            pairs = gather(words, node)
-            rule, child = convert(pairs, np.int32), convert(pairs >> 32, np.int32)
-            # A leaf's rule reads as one on column 0, and so does a level set's.
-            column = convert(maximum(rule, 0) >> COLUMN_SHIFT, np.int64)
-            bin = gather(bins, column * bins.shape[1] + convert(row + start, np.int64))
-            right = (convert(bin, np.int32) - (rule >> 8 & 1)) & 255 > rule & 255
-            ahead, goes_on = where(right, child + 1, child), (child | rule) >= 0
-            kept = _append(walking, kept, row, ahead, inside & goes_on)
+            inside, words = iota(LANES) < n_walking - k, load(scratch.fetched, k, LANES)
+            row, node = load(walking[0], k, LANES), load(walking[1], k, LANES)
+            rule, child = convert(words, np.int32), convert(words >> 32, np.int32)
+            bin = convert(load(scratch.slots, k, LANES), np.int32)
+            ahead = where((bin - (rule >> 8 & 1)) & 255 > rule & 255, child + 1, child)
+            kept = _append(walking, kept, row, ahead, inside & ((child | rule) >= 0))
             n_arrived = _append(arrived, n_arrived, row, node, inside & (child < 0))
             if len(level_sets):
                 n_at_sets = _append(at_sets, n_at_sets, row, node, inside & (rule < 0))
@@ -194,7 +213,7 @@ def find_leaves(
     if n >= 4:
         for first in range(0, n, WALKERS):
             count, out = min(WALKERS, n - first), leaves[first:]
-            _walk(nodes, level_sets, bins, start + first, count, scratch.walkers, out)
+            _walk(nodes, level_sets, bins, start + first, count, scratch, out)
         return
     for i in range(n):
         node = 0
