@@ -124,8 +124,17 @@ class Bagger:
         while counters[N_PENDING]:
             checkpoint()
             bagged_tree.grow(
-                *(self.data, sample, self.sizes, self.limits, np.uint64(seed)),
-                *(buffers, pending, scratch, room, counters, gains),
+                self.data,
+                sample,
+                self.sizes,
+                self.limits,
+                np.uint64(seed),
+                buffers,
+                pending,
+                scratch,
+                room,
+                counters,
+                gains,
             )
         room.starts[1] = counters[1:]
         tree = first_trees(room, 1)

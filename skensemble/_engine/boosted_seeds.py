@@ -47,12 +47,12 @@ class BoostedSeeds:
         rows = distinct_rows(hashes, training.target, training.weight)
         first = rows.first
         target = training.target[first]
-        self.classes = target.astype(np.int16) if training.n_classes else None
         self.groups = None
         if groups is not None:
             self.groups = np.unique(groups[first], return_inverse=True)[1]
         self.weight = weight_in_rows(rows).astype(np.float32)
         if self.holds_out:
+            self.classes = target.astype(np.int16) if training.n_classes else None
             self.pieces = count_pieces(rows, hashes[first], self.weight)
             self.by_target = np.argsort(target, kind="stable").astype(np.int32)
         del hashes, rows
@@ -62,12 +62,14 @@ class BoostedSeeds:
         if not training.n_classes:
             self.offset = float(target[0])
             self.scale = target_scale(target - self.offset)
-        self.held_weight = np.empty(0)
         if validation is not None:
             target = np.concatenate([target, validation.target])
-            self.held_weight = np.ones(len(validation.target))
-            if validation.weight is not None:
-                self.held_weight = validation.weight
+        self.weights = aligned_zeros((2, round_up(len(target), TILE)), np.float32)
+        self.weights[0, : len(first)] = self.weight
+        self.weight = self.weights[0, : len(first)]
+        if validation is not None:
+            held = 1 if validation.weight is None else validation.weight
+            self.weights[1, len(first) : len(target)] = held
         self.target = self._padded((target - self.offset) / self.scale, np.float64)
         del target
         X_after = None if validation is None else validation.X
@@ -80,25 +82,19 @@ class BoostedSeeds:
         return padded
 
     def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
-        held = np.zeros_like(self.weight)
+        weight, held_weight = self.weights
         if self.holds_out:
             rng = np.random.default_rng(seed)
             if self.groups is None:
-                held = (
-                    hold_out_rows(rng, self.pieces, self.by_target, self.classes)
-                    * self.weight
-                )
+                held = hold_out_rows(rng, self.pieces, self.by_target, self.classes)
             else:
-                held = hold_out_groups(rng, self.groups, self.classes) * self.weight
+                held = hold_out_groups(rng, self.groups, self.classes)
             if not held.any():  # too few rows to spare one
                 recipe = recipe._replace(max_rounds=_ROUNDS_WITHOUT_VALIDATION)
-        weights = (
-            self._padded(
-                np.append(self.weight - held, 0 * self.held_weight), np.float32
-            ),
-            self._padded(np.append(held, self.held_weight), np.float32),
-        )
-        del held
+            held *= self.weight
+            weight = self._padded(self.weight - held, np.float32)
+            held_weight = self._padded(held, np.float32)
+        weights = weight, held_weight
         return Booster(
             self.data, self.layout, self.target, weights, recipe, seed, n_threads
         )

@@ -80,15 +80,23 @@ class Booster:
         settings = self._settings(seed)
         shape = (recipe.n_outputs, n_rows)
         rows = Rows(
-            *(target, weight, held_weight, aligned_zeros(shape, np.float64)),
-            *(aligned_zeros(shape, np.float32), aligned_zeros(shape, np.float32)),
+            target=target,
+            weight=weight,
+            held_weight=held_weight,
+            scores=aligned_zeros(shape, np.float64),
+            residuals=aligned_zeros(shape, np.float32),
+            hessians=aligned_zeros(shape, np.float32),
         )
         rows.scores[:] = self.baseline[:, None]
         n_sums = 2 + SUMS_PER_OUTPUT * recipe.n_outputs
         self.state = state.Booster(
-            *(settings, aligned_zeros(1, state.JOB), aligned_zeros(1, state.PROGRESS)),
-            *(rows, np.zeros((-(-n_rows // state.SUM_BLOCK) + 1, n_sums))),
-            *(self._shards(n_rows, n_sums), self._growth(n_rows, settings[0])),
+            settings=settings,
+            job=aligned_zeros(1, state.JOB),
+            progress=aligned_zeros(1, state.PROGRESS),
+            rows=rows,
+            block_sums=np.zeros((-(-n_rows // state.SUM_BLOCK) + 1, n_sums)),
+            shards=self._shards(n_rows, n_sums),
+            growth=self._growth(n_rows, settings[0]),
         )
         self.progress = self.state.progress[0]
         self.progress["best_loss"] = np.inf

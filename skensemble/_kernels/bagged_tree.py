@@ -267,6 +267,18 @@ def _search(
     return gain * unit if gain >= 0 else -1.0, column, rule
 
 
+@inline
+def _push(
+    pending: np.ndarray, left: int, start: int, middle: int, stop: int, depth: int
+) -> None:
+    """Stack two children, the smaller on top: the stack then stays under log2(rows)."""
+    left_on_top = middle - start <= stop - middle
+    for side in range(2):
+        entry = pending[int(side != left_on_top)]
+        entry[0], entry[3] = left + side, depth
+        entry[1], entry[2] = (middle, stop) if side else (start, middle)
+
+
 @kernel
 def grow(
     data: Any,
@@ -342,10 +354,5 @@ def grow(
         # A small node's rows are in cache from the search.
         bins = data.by_row[:, column] if n < _IN_CACHE else data.by_column[column]
         middle = _partition(sample, copy, start, stop, bins, sides)
-        # The smaller child goes on top, which keeps the stack under log2(rows).
-        left_on_top = middle - start <= stop - middle
-        for side in range(2):
-            entry = pending[counters[N_PENDING] + (side != left_on_top)]
-            entry[0], entry[3] = left + side, depth + 1
-            entry[1], entry[2] = (middle, stop) if side else (start, middle)
+        _push(pending[counters[N_PENDING] :], left, start, middle, stop, depth + 1)
         counters[N_PENDING] += 2

@@ -116,12 +116,25 @@ def search_node(settings: Any, job: Any, branch: Any, key: int, n_bins: int) -> 
     l2 = scaled_l2(settings, job)
     noise = settings.noise * chance_gain(settings, job, branch)
     step = max(n_bins // settings.n_cuts, 1)
+    min_hessian = int(min(settings.min_hessian * job.hessian_scale, 2**30))
     return Node(
-        *(branch.gradient, branch.hessian, branch.rows, settings.width),
-        *(settings.min_rows, int(min(settings.min_hessian * job.hessian_scale, 2**30))),
-        *(l2, _LEVEL_SMOOTHING * job.hessian_scale, 0, 0),
-        *(settings.constrained > 0, branch.lower, branch.upper),
-        *(noise, key % NOISE_STARTS, (key >> 12 & 0xFFFF) % step, step),
+        gradient=branch.gradient,
+        hessian=branch.hessian,
+        rows=branch.rows,
+        width=settings.width,
+        min_rows=settings.min_rows,
+        min_hessian=min_hessian,
+        l2=l2,
+        smoothing=_LEVEL_SMOOTHING * job.hessian_scale,
+        n_classes=0,
+        pivot=0,
+        constrained=settings.constrained > 0,
+        lower=branch.lower,
+        upper=branch.upper,
+        noise=noise,
+        noise_start=key % NOISE_STARTS,
+        first_cut=(key >> 12 & 0xFFFF) % step,
+        cut_step=step,
     )
 
 

@@ -255,25 +255,25 @@ def search(
 def sum_leaves(
     job: Any,
     rows: Rows,
-    nodes: np.ndarray,
-    level_sets: np.ndarray,
+    tree: tuple[np.ndarray, np.ndarray],
     by_column: np.ndarray,
-    start: int,
-    stop: int,
+    shards: Shards,
     scratch: predict.Scratch,
-    leaves: np.ndarray,
-    cells: np.ndarray,
-    sums: np.ndarray,
+    shard: int,
 ) -> None:
     """Find every row's leaf, and total each leaf's residuals, hessians and weights."""
+    nodes, level_sets = frozen(tree[0]), frozen(tree[1])
+    start, stop = shards.bounds[shard], shards.bounds[shard + 1]
+    cells, sums = shards.cells[shard], shards.leaf_sums[shard]
+    leaves = shards.order[0]  # the tree is grown, so this is free
     residuals, hessians = rows.residuals[job.output], rows.hessians[job.output]
     g_scale, h_scale = job.gradient_scale * FINE_SCALE, job.hessian_scale * FINE_SCALE
     sums[: 4 * len(nodes)] = 0
     for first in range(start, stop, predict.BLOCK):
         n = min(predict.BLOCK, stop - first)
         predict.find_leaves(
-            frozen(nodes),
-            frozen(level_sets),
+            nodes,
+            level_sets,
             by_column,
             first,
             n,

@@ -13,6 +13,14 @@ from typing import Any
 import numpy as np
 
 from . import booster_tasks, losses, predict, split, team
+from .boosted_tree import (
+    draw_candidates,
+    finish_tree,
+    open_new_nodes,
+    split_next_leaf,
+    start_tree,
+    sum_root,
+)
 from .booster import (
     EVALUATE,
     FILL,
@@ -26,18 +34,11 @@ from .booster import (
     Booster,
     Output,
     Shards,
-    can_split,
-    scaled_l2,
 )
-from .booster_tasks import FINE_SCALE
-from .hashing import random_bits, to_index
-from .histogram import FULL_SCALE
 from .jit import inline, kernel
-from .tree import CHILD, RULE, write_level_set, write_sides
 
 _TOLERANCE = 5e-4  # a smaller relative fall in validation loss is no progress
 _WORK_PER_CALL = 2**27  # updates of a cell: under a tenth of a second
-_TOP_RATE = 0.3
 _WORTH_SHARING = 2**15  # updates of a cell: several times what a hand-over costs
 
 
@@ -57,200 +58,12 @@ def _record_round(b: Booster, output: Output) -> bool:
         output.losses[done - 1, 1] = held
         progress.round += 1
         progress.first_loss = progress.first_loss or held
-        if held < progress.best_loss - _TOLERANCE * max(
-            held, settings.floor * progress.first_loss
-        ):
+        least_gain = _TOLERANCE * max(held, settings.floor * progress.first_loss)
+        if held < progress.best_loss - least_gain:
             progress.best_loss, progress.best_round = held, progress.round
         patience = settings.patience + progress.best_round // 10
         progress.finished = progress.round >= progress.best_round + patience
     return done < len(output.losses) and not progress.finished
-
-
-@inline
-def _start_tree(b: Booster) -> None:
-    """Choose the tree's fixed-point scales, and make its root."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    job.output = progress.n_trees % len(b.rows.scores)
-    tree = progress.round * len(b.rows.scores) + job.output
-    job.key = random_bits(settings.seed, tree)
-    sums = b.block_sums[-1][job.output * losses.SUMS_PER_OUTPUT :]
-    hessian = max(sums[losses.HESSIAN], 1e-20)
-    job.gradient_scale = FULL_SCALE / max(sums[losses.ABSOLUTE_RESIDUAL], 1e-20)
-    job.hessian_scale = 1.0 if settings.counts_hessian else FULL_SCALE / hessian
-    # The gain that one split of pure noise brings.
-    job.variance = min(sums[losses.SQUARED_RESIDUAL] / hessian, 4.0)
-    job.variance *= job.gradient_scale**2 / job.hessian_scale
-    root = growth.branches[0]
-    root.depth, root.key, root.lower, root.upper = 0, job.key, -np.inf, np.inf
-    progress.n_nodes, progress.n_set_words, progress.n_open = 1, 0, 0
-    progress.n_free = len(growth.free_slots)
-    for k in range(progress.n_free):
-        growth.free_slots[k] = len(growth.histograms) - 1 - k
-    root.slot = _take_slot(progress, growth.free_slots)
-    job.built = job.other = 0
-
-
-@inline
-def _take_slot(progress: Any, free_slots: np.ndarray) -> int:
-    progress.n_free -= 1
-    return free_slots[progress.n_free]
-
-
-@inline
-def _give_slot(progress: Any, free_slots: np.ndarray, slot: int) -> None:
-    free_slots[progress.n_free] = slot
-    progress.n_free += 1
-
-
-@inline
-def _sum_root(root: Any, totals: np.ndarray) -> None:
-    root.gradient = root.hessian = root.rows = 0
-    for shard in range(len(totals)):
-        root.gradient += totals[shard, 0]
-        root.hessian += totals[shard, 1]
-        root.rows += totals[shard, 2]
-
-
-@inline
-def _draw_candidates(b: Booster, n_columns: int) -> None:
-    """Draw the columns that each new node may split on."""
-    job, groups = b.job[0], b.growth.groups
-    for child in range(2):
-        key = ~np.uint64(b.growth.branches[job.other if child else job.built].key)
-        wanted = b.settings[0].n_candidates
-        for index in range(len(groups)):
-            first, lanes = groups[index].first_column, 0
-            if b.settings[0].n_candidates >= n_columns:
-                lanes = (1 << groups[index].n_lanes) - 1
-            else:
-                for lane in range(groups[index].n_lanes):
-                    left = n_columns - first - lane
-                    taken = int(to_index(random_bits(key, first + lane), left) < wanted)
-                    lanes, wanted = lanes | taken << lane, wanted - taken
-            b.growth.candidates[child, index] = lanes
-
-
-@inline
-def _open_new_nodes(b: Booster) -> None:
-    """Give each searched node its best cut, the smaller node last."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    for child in range(int(job.other > 0), -1, -1):
-        index = job.other if child else job.built
-        branch = growth.branches[index]
-        found = b.shards.cuts[:, child]
-        growth.cuts[index] = found[split.best_of(found)]
-        cut = growth.cuts[index]
-        if cut.gain > 0 and not settings.constrained:
-            l2, hessian = scaled_l2(settings, job), float(branch.hessian)
-            lost = float(branch.gradient) ** 2 * l2 / (hessian + l2)
-            cut.gain = (cut.gain - lost) / (hessian + 2 * l2)
-        if cut.gain > 0:
-            growth.open_leaves[progress.n_open] = index
-            progress.n_open += 1
-        else:
-            _give_slot(progress, growth.free_slots, branch.slot)
-
-
-@inline
-def _next_leaf(b: Booster) -> int:
-    """Take the best open leaf; or the newest, if order is of no account.
-
-    Depth first needs few histograms at a time, and they stay in cache.
-    """
-    progress, leaves, cuts = b.progress[0], b.growth.open_leaves, b.growth.cuts
-    progress.n_open -= 1
-    last = best = progress.n_open
-    for k in range(last if b.settings[0].best_first else 0):
-        if cuts[leaves[k]].gain > cuts[leaves[best]].gain:
-            best = k
-    leaf, leaves[best] = leaves[best], leaves[last]
-    return leaf
-
-
-@inline
-def _mark_leaf(node: np.ndarray) -> None:
-    node[RULE], node[CHILD] = 0, -1
-
-
-@inline
-def _value(branch: Any, l2: float) -> float:
-    return min(max(branch.gradient / (branch.hessian + l2), branch.lower), branch.upper)
-
-
-@inline
-def _split(b: Booster, index: int, n_bins: np.ndarray, output: Output) -> bool:
-    """Split a leaf. Tell whether its children need searching."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    parent, cut, forest = growth.branches[index], growth.cuts[index], output.forest
-    starts, column, rule = forest.starts[progress.n_trees], cut.column, cut.rule
-    if rule < 0:
-        rule, words = ~progress.n_set_words, forest.level_sets[starts[1] :]
-        progress.n_set_words = write_level_set(
-            column, n_bins[column], cut.sides, words, ~rule
-        )
-    else:
-        write_sides(rule, cut.sides)
-    first = progress.n_nodes
-    progress.n_nodes += 2
-    forest.nodes[starts[0] + index, RULE] = rule
-    forest.nodes[starts[0] + index, CHILD] = first
-    left, right = growth.branches[first], growth.branches[first + 1]
-    left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
-    left.hessian, right.hessian = cut.hessian, parent.hessian - cut.hessian
-    left.rows, right.rows = cut.rows, parent.rows - cut.rows
-    for side in range(2):
-        child = growth.branches[first + side]
-        child.depth, child.key = parent.depth + 1, random_bits(parent.key, side)
-        child.lower, child.upper = parent.lower, parent.upper
-        _mark_leaf(forest.nodes[starts[0] + first + side])
-    l2 = scaled_l2(settings, job)
-    low, high = _value(left, l2), _value(right, l2)
-    gain = left.gradient * low + right.gradient * high
-    gain -= parent.gradient * _value(parent, l2)
-    output.gains[starts[0] + index] = gain * job.hessian_scale / job.gradient_scale**2
-    if growth.signs[column] > 0:
-        left.upper = right.lower = (low + high) / 2
-    elif growth.signs[column] < 0:
-        left.lower = right.upper = (low + high) / 2
-    job.parent, job.built = index, first + (left.rows > right.rows)
-    job.other = 2 * first + 1 - job.built
-    is_full = progress.n_nodes >= 2 * settings.max_leaves - 1
-    return not is_full and can_split(settings, growth.branches[job.other])
-
-
-@inline
-def _finish_tree(b: Booster, output: Output) -> None:
-    """Give the leaves their values, from the fine sums, and the nodes their weights."""
-    settings, job, progress = b.settings[0], b.job[0], b.progress[0]
-    forest, starts = output.forest, output.forest.starts[progress.n_trees]
-    nodes, weights = forest.nodes[starts[0] :], forest.weights[starts[0] :]
-    rate = settings.learning_rate * (1 + settings.rate_growth * progress.round)
-    rate = min(rate, max(settings.learning_rate, _TOP_RATE))
-    to_value, n_values = job.hessian_scale / job.gradient_scale, 0
-    for index in range(progress.n_nodes - 1, -1, -1):
-        child = nodes[index, CHILD]
-        if child >= 0:
-            weights[index] = weights[child] + weights[child + 1]
-            continue
-        residual = hessian = weight = 0
-        for shard in range(len(b.shards.leaf_sums)):
-            residual += b.shards.leaf_sums[shard, 4 * index]
-            hessian += b.shards.leaf_sums[shard, 4 * index + 1]
-            weight += b.shards.leaf_sums[shard, 4 * index + 2]
-        curvature = hessian / (job.hessian_scale * FINE_SCALE) + settings.l2
-        value = residual / (job.gradient_scale * FINE_SCALE)
-        value /= max(curvature, settings.min_hessian, 1e-30)
-        branch = b.growth.branches[index]
-        value = min(max(value, branch.lower * to_value), branch.upper * to_value)
-        value *= rate
-        b.growth.values[index] = forest.values[starts[2] + n_values] = value
-        nodes[index, RULE], nodes[index, CHILD] = job.output, ~n_values
-        weights[index], output.gains[starts[0] + index] = weight / FINE_SCALE, 0
-        n_values += 1
-    progress.n_trees += 1
-    ends = forest.starts[progress.n_trees]
-    ends[0], ends[1] = starts[0] + progress.n_nodes, starts[1] + progress.n_set_words
-    ends[2] = starts[2] + n_values
 
 
 @inline
@@ -261,9 +74,8 @@ def _divide_histogram(b: Booster, n_columns: int) -> bool:
     has_groups = len(growth.groups) >= n_shards and not len(growth.rare.starts)
     b.progress[0].work += updates + size
     # Each thread's own histogram must cross to another core to be added up.
-    by_rows = n_shards > 1 and updates > _WORTH_SHARING + size * (
-        16 if has_groups else 6
-    )
+    cost = _WORTH_SHARING + size * (16 if has_groups else 6)
+    by_rows = n_shards > 1 and updates > cost
     job.kind, job.n_private = FILL if by_rows else SEARCH, (n_shards - 1) * by_rows
     job.by_groups = not by_rows and has_groups and updates + size > _WORTH_SHARING
     return by_rows or job.by_groups > 0
@@ -284,35 +96,23 @@ def _plan(b: Booster, data: Any, output: Output) -> bool:
             job.kind = START
             return False
         progress.work += 32 * b.rows.scores.shape[1]
-        _start_tree(b)
-        _mark_leaf(output.forest.nodes[output.forest.starts[progress.n_trees, 0]])
+        start_tree(b, output)
         job.kind = QUANTIZE
     elif done in (QUANTIZE, PARTITION):
         if done == QUANTIZE:
-            _sum_root(growth.branches[0], b.shards.totals)
-        _draw_candidates(b, len(data.n_bins))
+            sum_root(growth.branches[0], b.shards.totals)
+        draw_candidates(b, len(data.n_bins))
         shared = _divide_histogram(b, len(data.n_bins))
     elif done == FILL:
         job.kind, shared = SEARCH, len(growth.groups) > 1
     elif done == SEARCH:
-        _open_new_nodes(b)
-        job.kind = SUM_LEAVES
-        while progress.n_open and progress.n_nodes < 2 * b.settings[0].max_leaves - 1:
-            leaf = _next_leaf(b)
-            slot = growth.branches[leaf].slot
-            if _split(b, leaf, data.n_bins, output):
-                growth.branches[job.other].slot = slot
-                growth.branches[job.built].slot = _take_slot(
-                    progress, growth.free_slots
-                )
-                job.kind, shared = (
-                    PARTITION,
-                    _size(b.shards, leaf) > _WORTH_SHARING // 8,
-                )
-                break
-            _give_slot(progress, growth.free_slots, slot)
+        open_new_nodes(b)
+        job.kind = PARTITION if split_next_leaf(b, data.n_bins, output) else SUM_LEAVES
+        shared = (
+            job.kind == SUM_LEAVES or _size(b.shards, job.parent) > _WORTH_SHARING // 8
+        )
     else:
-        _finish_tree(b, output)
+        finish_tree(b, output)
         job.kind = UPDATE
     job.shared = shared
     return True
@@ -330,11 +130,8 @@ def _size(shards: Shards, node: int) -> int:
 def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> None:
     """Do one shard's part of the job."""
     settings, job, growth, shards = b.settings[0], b.job[0], b.growth, b.shards
-    start, stop, ranges = (
-        shards.bounds[shard],
-        shards.bounds[shard + 1],
-        shards.ranges[shard],
-    )
+    start, stop = shards.bounds[shard], shards.bounds[shard + 1]
+    ranges = shards.ranges[shard]
     if job.kind == EVALUATE:
         for first in range(start, stop, SUM_BLOCK):
             last, sums = min(first + SUM_BLOCK, stop), b.block_sums[first // SUM_BLOCK]
@@ -370,10 +167,10 @@ def _work(b: Booster, data: Any, scratch: Any, output: Output, shard: int) -> No
     elif job.kind == SUM_LEAVES:
         progress, forest = b.progress[0], output.forest
         starts = forest.starts[progress.n_trees]
+        nodes = forest.nodes[starts[0] : starts[0] + progress.n_nodes]
+        tree = nodes, forest.level_sets[starts[1] :]
         booster_tasks.sum_leaves(
-            *(job, b.rows, forest.nodes[starts[0] : starts[0] + progress.n_nodes]),
-            *(forest.level_sets[starts[1] :], data.by_column, start, stop, scratch[1]),
-            *(shards.order[0], shards.cells[shard], shards.leaf_sums[shard]),
+            job, b.rows, tree, data.by_column, shards, scratch[1], shard
         )
     else:
         scores, leaves = b.rows.scores[job.output], shards.order[0]
