@@ -133,7 +133,7 @@ class LinearBlend(RegressorMixin, Ensemble):
         counts = _as_counts(standard, y, sample_weight)
         center = np.average(table, axis=0, weights=counts)
         standard -= np.average(standard, axis=0, weights=counts)
-        rows = np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r")
+        rows = np.asarray(np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r"))
         # The prior counts for as much as the best member's noise leaves unknown.
         errors = np.linalg.norm(rows[:, :-1] - rows[:, -1:], axis=0)
         strength = max(errors.min() / np.sqrt(counts.sum()), 1e-12) / _PRIOR_WIDTH

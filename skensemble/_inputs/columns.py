@@ -225,7 +225,7 @@ def encode(column: Levels, categories: Sequence[Any], name: Any) -> np.ndarray:
             f"Column {name!r} holds values such as {values[0]!r}, but its categories "
             f"in fit were such as {categories[0]!r}. Give it the dtype it had in fit."
         )
-    positions = {value: code for code, value in enumerate(categories)}
+    positions: dict[Any, float] = {value: k for k, value in enumerate(categories)}
     if any(type(value) is float and value not in positions for value in values):
         # 0.1 is another number in float32 than in float64.
         rounded = {_rounded(value): code for value, code in positions.items()}

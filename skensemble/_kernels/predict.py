@@ -45,6 +45,8 @@ MAX_SLOTS = 256
 
 WALKERS = 512
 
+_FEW_ROWS = 6
+
 
 class Scratch(NamedTuple):
     """One thread's buffers for a block of rows."""
@@ -210,16 +212,21 @@ def find_leaves(
         for i in range(n):
             leaves[i] = scratch.node_of_slot[scratch.slots[i]]
         return
-    if n >= 4:
-        for first in range(0, n, WALKERS):
-            count, out = min(WALKERS, n - first), leaves[first:]
-            _walk(nodes, level_sets, bins, start + first, count, scratch, out)
-        return
-    for i in range(n):
-        node = 0
-        while nodes[node, CHILD] >= 0:
-            node = _step(nodes, level_sets, bins, start + i, node)
-        leaves[i] = node
+    for first in range(0, n, WALKERS):
+        count, out = min(WALKERS, n - first), leaves[first:]
+        _walk(nodes, level_sets, bins, start + first, count, scratch, out)
+
+
+@inline
+def _add_leaf(
+    leaf: np.ndarray, values: np.ndarray, scores: np.ndarray, row: int
+) -> None:
+    output, at = leaf[RULE], np.uint64(~leaf[CHILD])
+    if output != ALL_OUTPUTS:
+        scores[np.uint64(output), np.uint64(row)] += values[at]
+    else:
+        for k in range(np.uint64(len(scores))):
+            scores[k, np.uint64(row)] += values[at + k]
 
 
 @inline
@@ -263,6 +270,13 @@ def add_trees(
         nodes = forest.nodes[starts[tree, 0] : starts[tree + 1, 0]]
         level_sets = forest.level_sets[starts[tree, 1] :]
         values = forest.values[starts[tree, 2] :]
+        if n_rows < _FEW_ROWS:
+            for row in range(n_rows):
+                node = 0
+                while nodes[np.uint64(node), CHILD] >= 0:
+                    node = _step(nodes, level_sets, bins, row, node)
+                _add_leaf(nodes[np.uint64(node)], values, scores, row)
+            continue
         for start in range(0, n_rows, BLOCK):
             n = min(BLOCK, n_rows - start)
             if one_output_a_tree and _suits_lanes(nodes, n):
@@ -272,13 +286,7 @@ def add_trees(
                 continue
             find_leaves(nodes, level_sets, bins, start, n, scratch, scratch.leaves)
             for i in range(n):
-                leaf, row = scratch.leaves[i], np.uint64(start + i)
-                output, at = nodes[leaf, RULE], np.uint64(~nodes[leaf, CHILD])
-                if output != ALL_OUTPUTS:
-                    scores[np.uint64(output), row] += values[at]
-                else:
-                    for k in range(np.uint64(len(scores))):
-                        scores[k, row] += values[at + k]
+                _add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
 
 
 @kernel
