@@ -42,11 +42,11 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     $classes
     n_iter_ : int
         The number of stumps.
-    estimator_errors_ : ndarray of shape (n_iter_,)
+    estimator_errors_ : ndarray of shape (n_stumps,)
         Each stump's weighted error; for AdaBoost.MH, over (row, class) pairs.
-    estimator_weights_ : ndarray of shape (n_iter_,)
+    estimator_weights_ : ndarray of shape (n_stumps,)
         Each stump's vote, ``learning_rate * log((1 - error) / error)``.
-    training_error_bound_ : ndarray of shape (n_iter_,)
+    training_error_bound_ : ndarray of shape (n_stumps,)
         An upper bound on the weighted training error after each round.
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the stumps' weight.

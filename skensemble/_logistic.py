@@ -70,7 +70,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         The size of the first step that was used.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if X had any.
 
     See Also

@@ -84,7 +84,7 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         The class labels.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if X had any.
 
     See Also

@@ -270,6 +270,8 @@ def odd_problems(draw):
     for name in sorted(parameters.keys() & model.get_params().keys()):
         if draw(st.booleans()):
             model.set_params(**{name: draw(parameters[name])})
+    if model.categorical_features == [0]:  # larger codes are refused
+        X[:, 0] = np.clip(X[:, 0], -1e15, 1e15)
     return model, np.asarray(X, order=draw(st.sampled_from("CF"))), y, weight
 
 
