@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import ProgressBar
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -22,6 +22,7 @@ from sklearn.utils import estimator_html_repr
 
 import skensemble as sk
 
+from .callbacks import Recorder
 from .estimators import name_of, small_models, table_for
 from .tree_models import numbers, output
 
@@ -139,17 +140,6 @@ def test_a_progress_bar_changes_nothing(model, capsys):
     assert "100%" in capsys.readouterr().out
 
 
-class StopAtOnce:
-    def setup(self, estimator, context): ...
-
-    def teardown(self, estimator, context): ...
-
-    def on_fit_task_begin(self, estimator, context): ...
-
-    def on_fit_task_end(self, estimator, context):
-        return True
-
-
 @pytest.mark.parametrize(
     ("kind", "n_kept"),
     [(sk.BaggingTree, 4), (sk.GradientBoostingLogistic, 10), (sk.AdaBoostStump, 10)],
@@ -159,12 +149,10 @@ def test_a_callback_can_stop_and_score_a_tree_model(kind, n_kept):
     if kind is not sk.AdaBoostStump:
         short.set_params(random_state=0)
     X, y = table_for(short)
-    monitor = ScoringMonitor(scoring="accuracy")
-    stopped = (
-        clone(short).set_params(n_estimators=99).set_callbacks(StopAtOnce(), monitor)
-    )
+    monitor = Recorder(kind.score, stop=True)
+    stopped = clone(short).set_params(n_estimators=99).set_callbacks(monitor)
     assert_allclose(output(stopped.fit(X, y), X), output(short.fit(X, y), X))
-    assert monitor.get_logs().data[-1]["accuracy"] == short.score(X, y)
+    assert monitor.values == [short.score(X, y)] * 2
 
 
 def test_users_text_stays_text_in_html(model):

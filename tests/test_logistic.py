@@ -13,7 +13,6 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit, softmax
-from sklearn.callback import ScoringMonitor
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.impute import SimpleImputer
@@ -25,6 +24,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skensemble import SeedEnsembleLogisticRegression
+
+from .callbacks import Recorder
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 5))
@@ -328,12 +329,11 @@ def test_partial_fit_checks_its_classes():
 
 
 def test_a_callback_sees_every_epoch_and_changes_nothing():
-    monitor = ScoringMonitor(scoring="neg_log_loss")
+    monitor = Recorder(loss_of)
     fitted = model(max_iter=5).set_callbacks(monitor).fit(X, Y3)
     assert_array_equal(fitted.member_coef_, coefficients(max_iter=5))
-    epochs = [row for row in monitor.get_logs().data if row["task_name"] == "epoch"]
-    assert len(epochs) == 5
-    assert epochs[-1]["neg_log_loss"] == pytest.approx(-loss_of(fitted, X, Y3))
+    assert monitor.tasks.count("epoch") == 5
+    assert monitor.values[4] == pytest.approx(loss_of(fitted, X, Y3))
 
 
 @both_targets

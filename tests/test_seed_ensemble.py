@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.ensemble import BaggingClassifier
@@ -22,6 +21,8 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from skensemble import SeedEnsemble, metrics
+
+from .callbacks import Recorder
 
 X, y = load_iris(return_X_y=True)
 LABELS = np.array(["setosa", "versicolor", "virginica"])[y]
@@ -117,9 +118,9 @@ def test_texts():
 
 
 def test_callbacks_see_the_ensemble_grow():
-    monitor = ScoringMonitor(scoring=lambda model, X, y: {"n": len(model.seeds_)})
+    monitor = Recorder(lambda model, X, y: len(model.seeds_))
     SeedEnsemble(TREE, n_seeds=3).set_callbacks(monitor).fit(X, y)
-    assert sorted(row["n"] for row in monitor.get_logs().data) == [1, 2, 3, 3]
+    assert monitor.values == [1, 2, 3, 3]
 
 
 @pytest.mark.parametrize(
