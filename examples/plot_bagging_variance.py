@@ -30,10 +30,8 @@ left.plot(labels, bias + variance[0] / counts, "k_", ms=30, label="if independen
 left.set(title="What averaging removes", xlabel="trees", ylabel="squared error")
 left.legend()
 
-# %%
 # Each row is out of the bag for about 37% of the trees. So the out-of-bag score is
 # that of a smaller ensemble, and catches up with the test score as trees are added.
-
 model = BaggingTreeRegressor(200, oob_score=True, random_state=0).fit(X, y)
 n_trees = np.arange(1, 201)
 running_mean = model.predict_members(X_test).cumsum(axis=0) / n_trees[:, None]

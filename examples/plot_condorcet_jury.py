@@ -26,10 +26,8 @@ theory.set(title="Voters who are right 60% of the time", xlabel="voters")
 theory.set_ylabel("accuracy of the majority")
 theory.legend()
 
-# %%
 # Bagged trees vote too. If their errors were independent, they would follow the
 # dashed line.
-
 X, y = make_classification(6000, n_informative=10, class_sep=0.7, random_state=0)
 X, X_test, y, y_test = X[:1000], X[1000:], y[:1000], y[1000:]
 forest = BaggingTree(101, max_features="sqrt", random_state=0).fit(X, y)

@@ -26,10 +26,8 @@ for rate in [0.8, 0.3, 0.1, 0.03, 0.01]:
     (line,) = ax.plot(np.arange(1, 2001), scores, label=label)
     ax.plot(best + 1, scores[best], "o", color=line.get_color())
 
-# %%
 # With ``n_estimators=None``, the default, a booster finds its own peak by early
 # stopping.
-
 ax.set(
     xlabel="trees", ylabel="test R²", xscale="log", ylim=(0.5, 0.85), xlim=(0.8, 2500)
 )
