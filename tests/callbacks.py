@@ -1,7 +1,9 @@
 """A callback of our own: scikit-learn's monitor differs between its releases."""
 
+from sklearn.callback import FitCallback
 
-class Recorder:
+
+class Recorder(FitCallback):
     """Keeps `measure(model, X, y)` at the end of each task, and may ask to stop."""
 
     def __init__(self, measure, stop=False):
