@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from skensemble import SeedEnsembleLogisticRegression
-from skensemble._engine.sgd_cuda import check_device
+from skensemble._linear.cuda import check_device
 
 from .harness import OURS, race
 from .logistic import ALPHA, N_EPOCHS, RATE, dense, jax_member, member_accuracy

@@ -6,9 +6,9 @@ It times the histograms alone, beside the engine's way of one tree at a time.
 import numba
 import numpy as np
 
-from skensemble._engine.arrays import aligned_zeros
-from skensemble._kernels.histogram import NARROW, add_chosen
-from skensemble._kernels.vector import LANES, load, store
+from skensemble._simd.arrays import aligned_zeros
+from skensemble._simd.vector import LANES, load, store
+from skensemble._tree.kernels.histogram import NARROW, add_chosen
 
 from .harness import OURS, race
 

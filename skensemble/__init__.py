@@ -5,16 +5,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import export, metrics
-    from ._adaboost import AdaBoostStump
-    from ._bagging import BaggingTree, BaggingTreeRegressor
-    from ._gradient_boosting import GradientBoostingLogistic, GradientBoostingSquared
-    from ._logistic import SeedEnsembleLogisticRegression
-    from ._logistic_cv import SeedEnsembleLogisticRegressionCV
-    from ._seed_ensemble import SeedEnsemble
-    from ._stacking import CVStacking, CVStackingRegressor
+    from ._adaboost.estimator import AdaBoostStump
+    from ._bagging.estimators import BaggingTree, BaggingTreeRegressor
+    from ._boosting.estimators import GradientBoostingLogistic, GradientBoostingSquared
+    from ._linear.estimator import SeedEnsembleLogisticRegression
+    from ._linear.search import SeedEnsembleLogisticRegressionCV
+    from ._seeds.estimator import SeedEnsemble
+    from ._stacking.blend import LinearBlend, ProbabilityBlend
+    from ._stacking.encoder import TableEncoder
+    from ._stacking.estimators import CVStacking, CVStackingRegressor
+    from ._stacking.nearby import NearbyClassifier, NearbyRegressor
+    from ._stacking.ridge import RidgeRegressor
 
 __version__ = "0.1.0"
 
+# Names load on first use, so a script pays only for the models that it runs.
+_MODULES = {
+    "AdaBoostStump": "_adaboost.estimator",
+    "BaggingTree": "_bagging.estimators",
+    "BaggingTreeRegressor": "_bagging.estimators",
+    "CVStacking": "_stacking.estimators",
+    "CVStackingRegressor": "_stacking.estimators",
+    "GradientBoostingLogistic": "_boosting.estimators",
+    "GradientBoostingSquared": "_boosting.estimators",
+    "LinearBlend": "_stacking.blend",
+    "NearbyClassifier": "_stacking.nearby",
+    "NearbyRegressor": "_stacking.nearby",
+    "ProbabilityBlend": "_stacking.blend",
+    "RidgeRegressor": "_stacking.ridge",
+    "SeedEnsemble": "_seeds.estimator",
+    "SeedEnsembleLogisticRegression": "_linear.estimator",
+    "SeedEnsembleLogisticRegressionCV": "_linear.search",
+    "TableEncoder": "_stacking.encoder",
+}
 __all__ = [
     "AdaBoostStump",
     "BaggingTree",
@@ -23,38 +46,23 @@ __all__ = [
     "CVStackingRegressor",
     "GradientBoostingLogistic",
     "GradientBoostingSquared",
+    "LinearBlend",
+    "NearbyClassifier",
+    "NearbyRegressor",
+    "ProbabilityBlend",
+    "RidgeRegressor",
     "SeedEnsemble",
     "SeedEnsembleLogisticRegression",
     "SeedEnsembleLogisticRegressionCV",
+    "TableEncoder",
     "export",
     "metrics",
 ]
 
-# Names load on first use, so a script pays only for the models that it runs.
-_ESTIMATOR_MODULES = {
-    "AdaBoostStump": "_adaboost",
-    "BaggingTree": "_bagging",
-    "BaggingTreeRegressor": "_bagging",
-    "CVStacking": "_stacking",
-    "CVStackingRegressor": "_stacking",
-    "GradientBoostingLogistic": "_gradient_boosting",
-    "GradientBoostingSquared": "_gradient_boosting",
-    "SeedEnsemble": "_seed_ensemble",
-    "SeedEnsembleLogisticRegression": "_logistic",
-    "SeedEnsembleLogisticRegressionCV": "_logistic_cv",
-    # Parts of the default stack, which its pickle names.
-    "LinearBlend": "_blend",
-    "NearbyClassifier": "_nearby",
-    "NearbyRegressor": "_nearby",
-    "ProbabilityBlend": "_blend",
-    "RidgeRegressor": "_ridge",
-    "TableEncoder": "_encoder",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name in _ESTIMATOR_MODULES:
-        return getattr(import_module(f".{_ESTIMATOR_MODULES[name]}", __name__), name)
+    if name in _MODULES:
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
     if name in __all__:
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 import skensemble
-from skensemble._base import FORMAT
+from skensemble._core.base import FORMAT
 
 from .estimators import name_of, small_models, table_for
 from .tree_models import MODELS, as_classes, mixed, output
@@ -49,8 +49,9 @@ def test_a_saved_model_loads_whole(path):
 
 def test_every_estimator_has_a_saved_model():
     models = small_models()
-    assert {*map(name_of, models), "export", "metrics"} == set(skensemble.__all__)
-    assert all(path_of(model).exists() for model in models)
+    saved = b"".join(gzip.decompress(path_of(m).read_bytes()) for m in models)
+    classes = [name for name in skensemble.__all__ if name[0].isupper()]
+    assert [name for name in classes if name.encode() not in saved] == []
 
 
 @pytest.mark.parametrize("model", small_models(), ids=name_of)

@@ -31,6 +31,15 @@ class Levels(NamedTuple):
     """Whether the column's dtype is categorical, as opposed to plain text."""
 
 
+class Columns(list):
+    """A table as a list of its columns, each of which has its own type."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(getattr(self[0], "codes", self[0])), len(self)
+
+
 def read_pandas(series: Any, name: Any) -> np.ndarray | Levels:
     """Read a pandas series. Going through narwhals would be most of a prediction."""
     dtype = series.dtype

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from . import columns
-from .columns import Levels
+from .columns import Columns, Levels
 from .numeric import check_numeric_table, check_row_count, is_ready
 from .weights import check_weights
 
@@ -16,12 +16,12 @@ from .weights import check_weights
 def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     """Read a training table and its weights, and set `categories_`.
 
-    The table comes back as a 2-D array, a CSR matrix or a list of columns, with
-    categories as their positions in `categories_`.
+    The table comes back as a 2-D array, a CSR matrix or `Columns`, with categories as
+    their positions in `categories_`.
     """
     table, names = _read(estimator, X, reset=True)
     is_list = isinstance(table, list)
-    weight = check_weights(sample_weight, _count_rows(table))
+    weight = check_weights(sample_weight, table.shape[0])
     named = _named_categorical(estimator.categorical_features, names)
     by_dtype = isinstance(estimator.categorical_features, str)
     estimator.categories_ = [None] * len(names)
@@ -53,8 +53,8 @@ def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
         return table
     table = _as_columns(table)
     needed = range(len(table)) if used is None else set(used.tolist())
-    blank = np.full(_count_rows(table), np.nan, np.float32)
-    table = [column if j in needed else blank for j, column in enumerate(table)]
+    blank = np.full(table.shape[0], np.nan, np.float32)
+    table = Columns(c if j in needed else blank for j, c in enumerate(table))
     for j in set(_find_dates(table)) ^ set(estimator._dates):
         if isinstance(table[j], np.ndarray) and not np.isnan(table[j]).all():
             raise TypeError(
@@ -71,11 +71,6 @@ def _find_dates(table: Any) -> list[int]:
     return [j for j, column in found if isinstance(column, columns.Seconds)]
 
 
-def _count_rows(table: Any) -> int:
-    first = table[0] if isinstance(table, list) else table
-    return int((first.codes if isinstance(first, Levels) else first).shape[0])
-
-
 def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
     """Check a table's shape and names. Return it with its columns' names."""
     if nw.dependencies.is_into_dataframe(X):
@@ -83,12 +78,12 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         _check_shape(estimator, X, frame.shape, reset)
         names = frame.columns
         if not nw.dependencies.is_pandas_dataframe(X):
-            return list(map(columns.read_series, frame.iter_columns(), names)), names
+            return Columns(map(columns.read_series, frame.iter_columns(), names)), names
         first, *others = X.dtypes
         is_plain = isinstance(first, np.dtype) and first.kind in "biuf"
         if is_plain and all(dtype is first for dtype in others):
             return np.asarray(X), names  # usually a view
-        return [columns.read_pandas(series, name) for name, series in X.items()], names
+        return Columns(columns.read_pandas(c, name) for name, c in X.items()), names
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind not in "biuf":
@@ -100,7 +95,7 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         names = list(range(X.shape[1]))
         if X.dtype.kind in "biuf":
             return np.asarray(X), names
-        return list(map(columns.read_array, X.T, names)), names
+        return Columns(map(columns.read_array, X.T, names)), names
     X = check_numeric_table(estimator, X, reset=reset)
     return X, list(range(X.shape[1]))
 
@@ -116,21 +111,21 @@ def _check_shape(estimator: Any, X: Any, shape: tuple[int, ...], reset: bool) ->
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def _as_columns(table: Any) -> list[Any]:
+def _as_columns(table: Any) -> Columns:
     if sparse.issparse(table):
         raise ValueError(
             "A sparse matrix cannot have categorical_features. Pass a dense table."
         )
-    return table if isinstance(table, list) else list(table.T)
+    return table if isinstance(table, Columns) else Columns(table.T)
 
 
-def _encode(table: list[Any], names: list[Any], categories: list[Any]) -> list[Any]:
-    return [
+def _encode(table: Columns, names: list[Any], categories: list[Any]) -> Columns:
+    return Columns(
         np.asarray(columns.as_numbers(column, name))
         if levels is None
         else columns.encode(columns.as_levels(column, name), levels, name)
         for column, name, levels in zip(table, names, categories, strict=True)
-    ]
+    )
 
 
 def _named_categorical(features: Any, names: list[Any]) -> set[int]:

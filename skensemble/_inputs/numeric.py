@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import assert_all_finite, validate_data
 
 MAX_ROWS = 2**29
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -40,6 +40,13 @@ def check_numeric_table(
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
+    return X
+
+
+def check_finite_table(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return what `check_numeric_table` does, and refuse NaN and infinity."""
+    X = check_numeric_table(estimator, X, reset=reset)
+    assert_all_finite(X, estimator_name=type(estimator).__name__, input_name="X")
     return X
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._engine.arrays import blocks
+from .._simd.arrays import blocks
 from ._formulas import brier
 from ._model import Model, check_sample
 from ._scorers import check_labels_seen

@@ -8,10 +8,10 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.arrays import blocks
 from .._inputs.indexing import as_indexable, count_rows, number_groups, take_rows
 from .._inputs.targets import check_regression_target, check_target, class_codes
 from .._inputs.weights import check_weights
+from .._simd.arrays import blocks
 
 _CELLS_AT_ONCE = 2**24  # of the members' predictions: 128 MiB
 

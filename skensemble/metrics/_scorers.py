@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer
 from sklearn.utils import get_tags
 
-from .._engine.arrays import blocks
+from .._simd.arrays import blocks
 from ._formulas import FORMULAS, Formula, Scored
 from ._model import Model, Sample
 from ._versions import Whole, rows_in_cache

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._engine.arrays import blocks
+from .._simd.arrays import blocks
 from ._model import Model
 
 Output = Literal["label", "probability", "ranking", "value"]

@@ -1,0 +1,1 @@
+"""Bagged trees and random forests."""

@@ -1,0 +1,310 @@
+"""The best split of one node of a deep tree, among randomly drawn columns.
+
+Most nodes are small, and scanning 256 bins would be nearly all their cost. So the
+smallest compare pairs of rows, and the next replace bins by ranks among their rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._simd.hashing import random_bits, to_index
+from ..._simd.jit import inline
+from ..._simd.vector import (
+    LANES,
+    Vector,
+    bitmask,
+    count_bits,
+    iota,
+    lane,
+    load,
+    lowest_bit,
+    reduce_max,
+    short_loop,
+    shuffler,
+    splat,
+    store,
+    where,
+)
+from ..._tree.kernels.histogram import add_chosen, clear, sum_planes
+from ..._tree.kernels.nodes import midway_rule
+from ..._tree.kernels.split import Node, SplitScratch, best_cuts, describe_cut
+from . import pairs
+
+MAX_RANKED = 96
+
+_four_times = shuffler(lambda n: list(range(n)) * 4)
+
+
+class Buffers(NamedTuple):
+    """One thread's working memory."""
+
+    n_columns: int
+    first_categorical: int
+    columns: np.ndarray
+    """A padded permutation of the columns, whose head is a node's candidates."""
+    marks: np.ndarray
+    stats: np.ndarray
+    planes: np.ndarray
+    """For each of a node's rows, the histogram of its class."""
+    cells: np.ndarray
+    gathered: pairs.Pairs
+    ranks: np.ndarray
+    counting: np.ndarray
+    sides: np.ndarray
+
+
+@inline
+def _draw_columns(buffers: Buffers, start: int, stop: int, key: np.uint64) -> None:
+    """Shuffle fresh columns into `columns[start:stop]`, in ascending order."""
+    columns, marks = buffers.columns, buffers.marks
+    for i in range(start, stop):
+        short_loop()
+        j = np.uint64(i + to_index(random_bits(key, i), buffers.n_columns - i))
+        column = np.uint64(columns[j])
+        columns[j] = columns[np.uint64(i)]
+        marks[column >> np.uint64(6)] |= np.uint64(1) << (column & np.uint64(63))
+    for word in range(len(marks)):
+        short_loop()
+        bits, marks[word] = marks[word], 0
+        while bits:
+            columns[np.uint64(start)] = word * 64 + lowest_bit(bits)
+            bits &= bits - np.uint64(1)
+            start += 1
+
+
+@inline
+def _next_group(candidates: np.ndarray, data: Any) -> tuple[int, int]:
+    """Take up to 16 candidates of one kind. Return how many, and their most bins."""
+    n = n_bins = 0
+    for column in candidates[:LANES]:
+        short_loop()
+        if data.categorical[column] != data.categorical[candidates[0]]:
+            break
+        n, n_bins = n + 1, max(n_bins, data.n_bins[column])
+    return n, n_bins
+
+
+@inline
+def _gather(
+    by_row: np.ndarray, rows: np.ndarray, columns: np.ndarray, bins: np.ndarray
+) -> None:
+    """Copy the rows' bins in some columns, which are ascending, side by side."""
+    first = np.int64(columns[0])
+    if columns[-1] - first == len(columns) - 1:
+        for i in range(len(rows)):
+            short_loop()
+            at = np.int64(rows[i]) * by_row.shape[1] + first
+            store(bins, i * LANES, load(by_row, at, LANES))
+    else:
+        for i in range(len(rows)):
+            for k in range(LANES):
+                if k == len(columns):
+                    break
+                bins[i, k] = by_row[rows[i], columns[k]]
+
+
+@inline
+def _rank(bins: np.ndarray, n: int, ranks: np.ndarray) -> None:
+    """Rank each bin as 1 + the rows below it, four rows at a time. 0 stays 0."""
+    for i in range(0, n, 4):
+        own = load(bins, i * LANES, 64)
+        rank = splat(np.uint8(1), 64)
+        for j in range(n):
+            short_loop()
+            other = load(bins, j * LANES, LANES)
+            rank = where(_four_times(other, other) < own, rank + 1, rank)
+        store(ranks, i * LANES, where(own == 0, own, rank))
+
+
+@inline
+def _fill(
+    by_row: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    n_bins: int,
+    ranked: bool,
+    node: Node,
+    buffers: Buffers,
+) -> None:
+    size = n_bins * LANES * node.width
+    clear(buffers.cells[size if node.n_classes else 0 :], max(node.n_classes, 1) * size)
+    if ranked:
+        _gather(by_row, rows, columns, buffers.gathered.bins)
+        _rank(buffers.gathered.bins, len(rows), buffers.ranks)
+        rows, columns = buffers.counting[: len(rows)], buffers.counting[: len(columns)]
+        by_row = buffers.ranks
+    cells, step = buffers.cells, size if node.n_classes else 0
+    add_chosen(
+        cells, by_row, columns, rows, buffers.stats, buffers.planes, step, node.width
+    )
+    if node.n_classes:
+        sum_planes(buffers.cells, node.n_classes, size)
+
+
+@inline
+def _adopt(
+    column: int,
+    categorical: bool,
+    winner: int,
+    cut: int,
+    n_bins: int,
+    n_ranked: int,
+    node: Node,
+    buffers: Buffers,
+    scratch: SplitScratch,
+) -> int:
+    """Turn a cut into a rule; for categories, into `buffers.sides[0]` and -1."""
+    sides, by_rank = buffers.sides[0], buffers.sides[1]
+    found = by_rank if n_ranked else sides
+    split = describe_cut(
+        buffers.cells, n_bins, categorical, winner, cut, node, scratch, found
+    )
+    if categorical:
+        if n_ranked:
+            sides[:] = by_rank[255]
+            for i in range(n_ranked):
+                sides[buffers.gathered.bins[i, winner]] = by_rank[
+                    buffers.ranks[i, winner]
+                ]
+        return -1
+    low, high = split.threshold, split.next_bin
+    if n_ranked:
+        by_rank[0] = 0
+        for i in range(n_ranked):
+            short_loop()
+            by_rank[buffers.ranks[i, winner]] = buffers.gathered.bins[i, winner]
+        low, high = np.int64(by_rank[low]), np.int64(by_rank[high])
+    return midway_rule(column, low, high, split.missing_right)
+
+
+@inline
+def _break_tie(
+    gains: Vector, best: float, n_tied: int, key: np.uint64
+) -> tuple[int, int]:
+    """Return the lane that replaces the best so far, or -1, and how many now tie.
+
+    Ties, the rule in small nodes, go to a random column: always taking the first
+    would make the trees alike.
+    """
+    gain = reduce_max(gains)
+    if gain < max(best, 0):
+        return -1, n_tied
+    n_here = count_bits(bitmask(gains == gain))
+    n_tied = n_here + (n_tied if gain == best else 0)
+    if to_index(key, n_tied) >= n_here:
+        return -1, n_tied
+    priorities = (iota(LANES) + 1) * np.int32(key)
+    priorities = (priorities ^ (priorities >> 15)) * 0x2C1B3C6D & 0x7FFFFFF0 | iota(
+        LANES
+    )
+    return reduce_max(where(gains == gain, priorities, -1)) & 15, n_tied
+
+
+@inline
+def _draw_more(
+    buffers: Buffers, done: int, drawn: int, n_candidates: int, key: np.uint64
+) -> int:
+    """Draw further candidates if all are searched. Return how many are drawn."""
+    if done < drawn:
+        return drawn
+    drawn = min(done + n_candidates, buffers.n_columns)
+    if n_candidates < buffers.n_columns:
+        _draw_columns(buffers, done, drawn, key)
+    return drawn
+
+
+@inline
+def split_two(
+    data: Any, rows: np.ndarray, weight: np.ndarray, key: np.uint64, buffers: Buffers
+) -> tuple[int, int]:
+    """Try a few columns to part two rows, as all that can are equally good.
+
+    Return the column, or -1, and the rule.
+    """
+    own = buffers.gathered
+    for attempt in range(4):
+        column = to_index(random_bits(key, -1 - attempt), buffers.n_columns)
+        a, b = data.by_row[rows[0], column], data.by_row[rows[1], column]
+        if a != b:
+            own.bins[0, 0] = own.keys[0, 0] = a
+            own.bins[1, 0] = own.keys[1, 0] = b
+            own.stats[0, pairs.WEIGHT], own.stats[1, pairs.WEIGHT] = (
+                weight[0],
+                weight[1],
+            )
+            is_set, sides = data.categorical[column], buffers.sides[0]
+            return column, pairs.adopt(own, 2, column, is_set, 0, int(b < a), sides)
+    return -1, 0
+
+
+@inline
+def split_by_pairs(
+    data: Any,
+    rows: np.ndarray,
+    weight: float,
+    n_candidates: int,
+    key: np.uint64,
+    buffers: Buffers,
+) -> tuple[float, int, int]:
+    """Return the best score, or -1, its column and rule. The stats are written."""
+    own, n = buffers.gathered, len(rows)
+    best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
+    while done < drawn or (best < 0 and done < buffers.n_columns):
+        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
+        columns = buffers.columns[done : min(done + LANES, drawn)]
+        in_use = iota(LANES) < len(columns)
+        is_set = in_use & (
+            load(buffers.columns, done, LANES) >= buffers.first_categorical
+        )
+        done += len(columns)
+        _gather(data.by_row, rows, columns, own.bins)
+        scores, cuts = pairs.best_cuts(own, n, in_use, is_set, np.float32(weight))
+        winner, n_tied = _break_tie(scores, best, n_tied, random_bits(~key, done))
+        if winner >= 0:
+            best, column = lane(scores, winner), np.int64(columns[winner])
+            categorical, cut = data.categorical[column], np.int64(lane(cuts, winner))
+            rule = pairs.adopt(
+                own, n, column, categorical, winner, cut, buffers.sides[0]
+            )
+    return np.float64(best), column, rule
+
+
+@inline
+def split_by_histograms(
+    data: Any,
+    rows: np.ndarray,
+    node: Node,
+    n_candidates: int,
+    key: np.uint64,
+    buffers: Buffers,
+    scratch: SplitScratch,
+) -> tuple[float, int, int]:
+    """Return the best gain, or -1, with its column and rule.
+
+    Columns are drawn until one can split.
+    """
+    no_signs = splat(np.float32(0), LANES)
+    best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
+    while done < drawn or (best < 0 and done < buffers.n_columns):
+        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
+        n_lanes, n_bins = _next_group(buffers.columns[done:drawn], data)
+        columns = buffers.columns[done : done + n_lanes]
+        done += n_lanes
+        # Ranking pays once the histograms would be several times the rows.
+        is_small = 2 * len(rows) < n_bins * (1 + (node.n_classes > 3))
+        n_ranked = len(rows) if is_small and len(rows) <= MAX_RANKED else 0
+        n_bins = n_ranked + 1 if n_ranked else n_bins
+        _fill(data.by_row, rows, columns, n_bins, n_ranked > 0, node, buffers)
+        lanes, is_set = (1 << n_lanes) - 1, data.categorical[columns[0]]
+        gains, cuts = best_cuts(
+            buffers.cells, n_bins, lanes, is_set, node, no_signs, scratch
+        )
+        winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
+        if winner >= 0:
+            best, column = lane(gains, winner), np.int64(columns[winner])
+            cut = np.int64(lane(cuts, winner))
+            rule = _adopt(
+                column, is_set, winner, cut, n_bins, n_ranked, node, buffers, scratch
+            )
+    return np.float64(best), column, rule

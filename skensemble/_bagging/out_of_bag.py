@@ -1,0 +1,77 @@
+"""Scoring out-of-bag predictions with any metric."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from .._core.scores import usual_score
+from .._tree.base import both_classes
+
+_WANTS_PROBABILITIES = {"y_score", "y_proba", "y_prob"}
+
+
+class _Regressed(RegressorMixin, BaseEstimator):
+    """Hands a scorer the predictions that it is given as X."""
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+
+class _Classified(ClassifierMixin, BaseEstimator):
+    """Hands a scorer the probabilities that it is given as X."""
+
+    def __init__(self, classes_: np.ndarray) -> None:
+        self.classes_ = classes_
+
+    def predict_proba(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities
+
+    def predict(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.classes_[probabilities.argmax(axis=1)]
+
+
+def make_scorer(
+    metric: Any, target: np.ndarray, weight: np.ndarray | None, classes: Any
+) -> Callable[[np.ndarray, np.ndarray], float]:
+    """Make `score(sums, votes)`, which rates the rows that have a prediction."""
+    model = _Regressed() if classes is None else _Classified(classes)
+    rate = _as_scorer(metric) if metric is not True else None
+
+    def score(sums: np.ndarray, votes: np.ndarray) -> float:
+        rows = np.flatnonzero(votes if weight is None else votes * weight)
+        if len(rows) < 2:
+            return np.nan
+        outputs, truth = sums[:, rows] / votes[rows], target[rows]
+        options = {} if weight is None else {"sample_weight": weight[rows]}
+        predictions = outputs[0] if classes is None else both_classes(outputs)
+        if rate is not None:
+            truth = truth if classes is None else classes[truth]
+            return float(rate(model, predictions, truth, **options))
+        chosen = predictions if classes is None else predictions.argmax(axis=1)
+        classify = classes is not None
+        return usual_score(
+            truth, chosen, options.get("sample_weight"), classify=classify
+        )
+
+    return score
+
+
+def _as_scorer(metric: Any) -> Callable[..., float]:
+    if isinstance(metric, str):
+        return get_scorer(metric)
+    names = list(inspect.signature(metric).parameters)
+    if names[:2] == ["estimator", "X"]:
+        return metric
+
+    def scorer(model: Any, predictions: Any, truth: Any, **options: Any) -> float:
+        if not _WANTS_PROBABILITIES.intersection(names[1:2]):
+            predictions = model.predict(predictions)
+        elif predictions.shape[1] == 2:
+            predictions = predictions[:, 1]
+        return metric(truth, predictions, **options)
+
+    return scorer

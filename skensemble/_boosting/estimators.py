@@ -1,0 +1,429 @@
+"""Gradient boosting, averaged over seeds."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from .._core.base import fit_method, public
+from .._core.docs import shared_docs
+from .._core.progress import Progress
+from .._core.workers import Workers
+from .._inputs.indexing import number_groups
+from .._inputs.mixed import find_column
+from .._inputs.parameters import (
+    FRACTION,
+    NONE,
+    Rule,
+    instance_of,
+    integer,
+    one_of,
+    real,
+)
+from .._inputs.seeds import member_seeds
+from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.weights import apply_class_weight, check_weights
+from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
+from .._tree.forest import count_trees, join
+from .._tree.kernels.binning import Bins
+from .._tree.kernels.nodes import Forest
+from .._tree.staged import (
+    ROUNDS_PER_REPORT,
+    ScoringClassifier,
+    Staged,
+    to_probabilities,
+)
+from .._tree.training import TrainingSet
+from .booster import Recipe
+from .defaults import choose_settings
+from .losses import loss_for
+from .seeds import BoostedSeeds, Validation
+
+_AUTO = one_of("auto")
+
+_documented = shared_docs(
+    parameters="""n_estimators : int or None, default=None
+        The number of rounds, trained on all rows. With None, each seed holds out
+        its own eighth of the rows and stops when its loss on them no longer falls.
+    n_seeds : int, default=4
+        The number of boosters that are averaged.
+    learning_rate : float or "auto", default="auto"
+        The factor on each tree. ``"auto"`` is 0.1 if `n_estimators` is set. Otherwise
+        it starts at a value that follows the table's size, and slowly grows.
+    max_depth : int or None, default=None
+        The deepest that a tree may grow. None is no limit.
+    max_leaf_nodes : int, None or "auto", default="auto"
+        The most leaves in a tree; the best splits are made first. None is no limit.
+        ``"auto"`` follows the table's size, or is no limit if `max_depth` is set.
+    min_samples_leaf : int, default=2
+        The fewest training rows in a leaf.
+    l2_regularization : float, default=1.0
+        The penalty on leaf values, added to the sum of a leaf's hessians.
+    subsample : float, default=1.0
+        The share of the rows that each tree is grown on.
+    max_features : int, float, {"sqrt", "log2", "auto"} or None, default="auto"
+        The number or share of the features that each split chooses from. ``"auto"``
+        is 30%, or the square root of their number if that is more.
+    split_noise : float or "auto", default="auto"
+        The scale of a random bonus on each split's gain, in units of what a split of
+        pure noise gains. Above 0, a node also tries only some thresholds.
+        ``"auto"`` follows the table's size, but
+        is 0 if `subsample` and `max_features` are 1.0, so that nothing is random.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        1 for a feature with which the prediction may only rise, -1 for one with
+        which it may only fall, else 0. A dict goes by feature name.""",
+    attributes="""seeds_ : ndarray of shape (n_seeds,)
+        Each booster's seed.
+    n_iter_ : ndarray of shape (n_seeds,)
+        The rounds that each booster kept.
+    train_loss_ : ndarray of shape (n_seeds, n_rounds)
+        Each booster's mean training loss after each round; NaN past its last.
+    validation_loss_ : ndarray of shape (n_seeds, n_rounds)
+        The same on the held-out rows; NaN if there were none.
+    learning_rate_ : float
+        The first round's learning rate.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the splits' gain.""",
+)
+
+
+class _GradientBoosting(Staged, TreeEnsemble):
+    _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
+        "n_estimators": NONE | integer(1, MAX_TREES),
+        "learning_rate": real(0, 2, "()") | _AUTO,
+        "max_leaf_nodes": integer(2) | NONE | _AUTO,
+        "max_features": TREE_RULES["max_features"] | _AUTO,
+        "l2_regularization": real(0, 1e30, "[]"),
+        "subsample": FRACTION,
+        "split_noise": real(0, 1e6) | _AUTO,
+        "monotonic_cst": NONE
+        | instance_of(Collection, "a list or dict of -1, 0 and 1"),
+    }
+
+    def __init__(
+        self,
+        n_estimators: int | None = None,
+        *,
+        n_seeds: int = 4,
+        learning_rate: float | str = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | str | None = "auto",
+        min_samples_leaf: int = 2,
+        l2_regularization: float = 1.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = "auto",
+        split_noise: float | str = "auto",
+        monotonic_cst: Any = None,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.n_seeds = n_seeds
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.subsample = subsample
+        self.max_features = max_features
+        self.split_noise = split_noise
+        self.monotonic_cst = monotonic_cst
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @fit_method
+    @_documented
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the boosters.
+
+        Parameters
+        ----------
+        $training
+        groups : array-like of shape (n_samples,), default=None
+            Each row's cluster. Clusters are held out whole.
+        X_val : array-like, data frame or sparse matrix, default=None
+            Rows to validate on, in place of holding any out.
+        y_val : array-like, default=None
+            Their target.
+        sample_weight_val : array-like, default=None
+            Their weights.
+
+        $returns_self
+        """
+        held = X_val, y_val, sample_weight_val
+        return self._fit(X, y, sample_weight, groups=groups, held=held)
+
+    def _grow(
+        self,
+        training: TrainingSet,
+        bins: Bins,
+        workers: Workers,
+        progress: Progress,
+        groups: Any,
+        held: tuple[Any, Any, Any],
+    ) -> None:
+        signs, validation = self._signs(bins), self._read_validation(*held)
+        stops_early = self.n_estimators is None
+        if groups is not None:
+            groups = number_groups(check_target(groups, len(training.target), "groups"))
+        if not stops_early or validation is not None:
+            groups = None
+        elif groups is not None and groups.max() == 0:
+            raise ValueError(
+                "groups has one group only, so none can be held out. Pass X_val, or "
+                "set n_estimators."
+            )
+        engine = BoostedSeeds(training, bins, validation, groups, stops_early, workers)
+        recipe = self._recipe(training, len(engine.weight), signs)
+        self.seeds_ = member_seeds(self.random_state, self.n_seeds)
+        self.learning_rate_ = recipe.learning_rate
+        step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
+        n_steps = None if stops_early else -(-recipe.max_rounds // step)
+        steps = engine.train(recipe, self.seeds_, step)
+        progress.follow(steps, "rounds", n_steps, lambda: self._fitted(engine, bins))
+
+    def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
+        if X is None and y is None and weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("X_val and y_val must be given together.")
+        X = self._read(X)
+        n_rows = X.shape[0]
+        weight = check_weights(weight, n_rows)
+        if not hasattr(self, "classes_"):
+            return Validation(X, check_regression_target(y, n_rows, "y_val"), weight)
+        labels = check_target(y, n_rows, "y_val")
+        codes = class_codes(labels, self.classes_)
+        if codes.min() < 0:
+            raise ValueError(
+                f"y_val has the class {labels[codes < 0].tolist()[0]!r}, which y lacks."
+            )
+        class_weight = getattr(self, "class_weight", None)
+        weight = apply_class_weight(class_weight, self.classes_, codes, weight)
+        return Validation(X, codes, weight)
+
+    def _signs(self, bins: Bins) -> np.ndarray:
+        """Return each bin column's monotonic constraint."""
+        given, n = self.monotonic_cst, self.n_features_in_
+        signs = [0] * n
+        if hasattr(given, "items"):
+            names = list(getattr(self, "feature_names_in_", range(n)))
+            for key, sign in given.items():
+                signs[find_column(key, names, "monotonic_cst")] = sign
+        elif given is not None:
+            signs = list(given)
+        if len(signs) != n or not all(
+            np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs
+        ):
+            raise ValueError(
+                f"monotonic_cst must have one of -1, 0 and 1 for each of the {n} "
+                f"features; got {given!r}."
+            )
+        if any(signs) and self._n_outputs > 1:
+            raise ValueError("monotonic_cst needs a regression or two classes.")
+        if any(
+            s and c is not None for s, c in zip(signs, self.categories_, strict=True)
+        ):
+            raise ValueError("monotonic_cst must be 0 for a categorical feature.")
+        return np.array(signs, np.float32)[bins.feature]
+
+    def _recipe(self, training: TrainingSet, n_rows: int, signs: np.ndarray) -> Recipe:
+        chosen = choose_settings(self, n_rows, training.n_classes)
+        return Recipe(
+            loss=loss_for(training.n_classes),
+            n_outputs=self._n_outputs,
+            max_rounds=chosen.max_rounds,
+            patience=chosen.patience,
+            learning_rate=chosen.learning_rate,
+            rate_growth=chosen.rate_growth,
+            max_depth=int(self.max_depth or 2**31),
+            max_leaves=int(chosen.max_leaf_nodes or 2**31),
+            min_rows=int(self.min_samples_leaf),
+            l2=float(self.l2_regularization),
+            subsample=float(self.subsample),
+            n_candidates=self._count_candidates(chosen.max_features),
+            signs=signs,
+            noise=chosen.split_noise,
+            n_cuts=chosen.n_cuts,
+        )
+
+    def _fitted(self, engine: BoostedSeeds, bins: Bins) -> dict[str, Any]:
+        members = engine.members()
+        n_iter = np.array([len(member.losses) for member in members])
+        losses = np.full((2, len(members), n_iter.max()), np.nan)
+        for k, member in enumerate(members):
+            losses[:, k, : n_iter[k]] = member.losses.T
+        forest = join([member.forest for member in members])
+        gains = np.concatenate([member.gains for member in members])
+        return self._finished(forest, bins, gains) | {
+            "n_iter_": n_iter,
+            "train_loss_": losses[0],
+            "validation_loss_": losses[1],
+        }
+
+    @property
+    def _one_output_a_tree(self) -> bool:
+        return True
+
+    def _bounds(self) -> list[int]:
+        """Return where each seed's trees start, and where the last end."""
+        return [0, *(np.cumsum(self.n_iter_) * self._n_outputs).tolist()]
+
+    def _is_sound(self) -> bool:
+        n_trees = count_trees(Forest(*self._forest))
+        is_whole = self.n_iter_.min() > 0 and self._bounds()[-1] == n_trees
+        return super()._is_sound() and is_whole
+
+    def _scores(self, X: Any) -> np.ndarray:
+        predictor = self._predictor(X)
+        return predictor.sums([0, count_trees(predictor.forest)])[0] / len(self.n_iter_)
+
+    def _member_scores(self, X: Any) -> np.ndarray:
+        return self._predictor(X).sums(self._bounds())
+
+    def _staged_member_scores(self, X: Any) -> Iterator[np.ndarray]:
+        return self._predictor(X).staged(self._bounds(), self._n_outputs)
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        return (scores.mean(axis=0) for scores in self._staged_member_scores(X))
+
+    @_documented
+    def predict_members(self, X: Any) -> np.ndarray:
+        """Predict with each seed.
+
+        $returns_members
+        """
+        return self._to_predictions(self._member_scores(X))
+
+    @_documented
+    def staged_predict_members(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict with each seed after each round. One that has stopped stays put.
+
+        $yields
+        """
+        return map(self._to_predictions, self._staged_member_scores(X))
+
+
+@public
+@_documented
+class GradientBoostingSquared(RegressorMixin, _GradientBoosting):
+    """Gradient-boosted trees for regression, with squared error.
+
+    Parameters
+    ----------
+    $parameters
+    $tree_parameters
+    $random_state
+
+    Attributes
+    ----------
+    $attributes
+    $tree_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skensemble import GradientBoostingSquared
+    >>> X, y = make_friedman1(2000, random_state=0)
+    >>> model = GradientBoostingSquared(random_state=0).fit(X[:1000], y[:1000])
+    >>> model.score(X[1000:], y[1000:]) > 0.9
+    True
+    """
+
+    @_documented
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the seeds' mean.
+
+        $returns_values
+        """
+        return self._scores(X)[0]
+
+    def _to_predictions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[..., 0, :].copy()
+
+
+@public
+@_documented
+class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
+    """Gradient-boosted trees for classification, with log loss and Newton steps.
+
+    The seeds' log-odds are averaged. Three or more classes get a tree each a round.
+
+    Parameters
+    ----------
+    $parameters
+    $class_weight
+    $tree_parameters
+    $random_state
+
+    Attributes
+    ----------
+    $classes
+    $attributes
+    $tree_attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from skensemble import GradientBoostingLogistic
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = GradientBoostingLogistic(random_state=0).fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    _regressor = "GradientBoostingSquared"
+
+    def __init__(
+        self,
+        n_estimators: int | None = None,
+        *,
+        n_seeds: int = 4,
+        learning_rate: float | str = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | str | None = "auto",
+        min_samples_leaf: int = 2,
+        l2_regularization: float = 1.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = "auto",
+        split_noise: float | str = "auto",
+        monotonic_cst: Any = None,
+        class_weight: Any = None,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    @_documented
+    def predict_proba_members(self, X: Any) -> np.ndarray:
+        """Predict each seed's probabilities.
+
+        $returns_member_probabilities
+        """
+        return to_probabilities(self._member_scores(X))
+
+    @_documented
+    def staged_predict_proba_members(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict each seed's probabilities after each round.
+
+        $yields
+        """
+        return map(to_probabilities, self._staged_member_scores(X))

@@ -1,0 +1,145 @@
+"""Several seeds of gradient boosting on one binned table."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.workers import Workers
+from .._inputs.rows import distinct_rows, hash_table
+from .._simd.arrays import aligned_zeros, read_only, round_up
+from .._simd.hashing import hash_column
+from .._tree.binning import bin_for_training
+from .._tree.kernels.binning import TILE, Bins
+from .._tree.kernels.histogram import NARROW, WIDE
+from .._tree.layout import lay_out
+from .._tree.training import TrainingSet, target_scale, weight_in_rows
+from .booster import BoostedSeed, Booster, Recipe
+from .holdout import count_pieces, hold_out_groups, hold_out_rows
+
+_ROUNDS_WITHOUT_VALIDATION = 100
+
+
+class Validation(NamedTuple):
+    """Rows that the user holds out."""
+
+    X: Any
+    target: np.ndarray
+    weight: np.ndarray | None
+
+
+class BoostedSeeds:
+    """Bins a table once, and trains each seed on it."""
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        bins: Bins,
+        validation: Validation | None,
+        groups: np.ndarray | None,
+        stops_early: bool,
+        workers: Workers,
+    ) -> None:
+        self.workers, self.holds_out = workers, stops_early and validation is None
+        hashes = hash_table(training.X)
+        if groups is not None:  # equal rows of two groups must not merge
+            hash_column(read_only(groups + 1, np.float64), -2, hashes)
+        rows = distinct_rows(hashes, training.target, training.weight)
+        first = rows.first
+        target = training.target[first]
+        self.groups = None
+        if groups is not None:
+            self.groups = np.unique(groups[first], return_inverse=True)[1]
+        self.weight = weight_in_rows(rows).astype(np.float32)
+        if self.holds_out:
+            self.classes = target.astype(np.int16) if training.n_classes else None
+            self.pieces = count_pieces(rows, hashes[first], self.weight)
+            self.by_target = np.argsort(target, kind="stable").astype(np.int32)
+        del hashes, rows
+
+        # Squared error is fitted on a target within [-1, 1], in float32's range.
+        self.offset, self.scale = 0.0, 1.0
+        if not training.n_classes:
+            self.offset = float(target[0])
+            self.scale = target_scale(target - self.offset)
+        if validation is not None:
+            target = np.concatenate([target, validation.target])
+        self.weights = aligned_zeros((2, round_up(len(target), TILE)), np.float32)
+        self.weights[0, : len(first)] = self.weight
+        self.weight = self.weights[0, : len(first)]
+        if validation is not None:
+            held = 1 if validation.weight is None else validation.weight
+            self.weights[1, len(first) : len(target)] = held
+        self.target = self._padded((target - self.offset) / self.scale, np.float64)
+        del target
+        X_after = None if validation is None else validation.X
+        self.data = bin_for_training(training.X, bins, first, workers, X_after)
+
+    @staticmethod
+    def _padded(values: np.ndarray, dtype: type) -> np.ndarray:
+        padded = aligned_zeros(round_up(len(values), TILE), dtype)
+        padded[: len(values)] = values
+        return padded
+
+    def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
+        weight, held_weight = self.weights
+        if self.holds_out:
+            rng = np.random.default_rng(seed)
+            if self.groups is None:
+                held = hold_out_rows(rng, self.pieces, self.by_target, self.classes)
+            else:
+                held = hold_out_groups(rng, self.groups, self.classes)
+            if not held.any():  # too few rows to spare one
+                recipe = recipe._replace(max_rounds=_ROUNDS_WITHOUT_VALIDATION)
+            held *= self.weight
+            weight = self._padded(self.weight - held, np.float32)
+            held_weight = self._padded(held, np.float32)
+        weights = weight, held_weight
+        return Booster(
+            self.data, self.layout, self.target, weights, recipe, seed, n_threads
+        )
+
+    def train(self, recipe: Recipe, seeds: np.ndarray, step: int) -> Iterator[None]:
+        """Train all seeds, yielding after each `step` rounds. See `members`."""
+        # A narrow cell's hessian must tell whether a leaf is large enough.
+        is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
+        is_narrow = recipe.loss.unit_hessian and is_count
+        self.layout = lay_out(self.data, NARROW if is_narrow else WIDE)
+        self.running: dict[int, Booster] = {}
+        self.finished: dict[int, BoostedSeed] = {}
+        team_size = max(self.workers.n_threads // len(seeds), 1)
+
+        def start(k: int) -> None:
+            if k not in self.running:
+                self.running[k] = self._start(recipe, seeds[k], team_size)
+
+        def collect(k: int) -> None:
+            if self.running[k].is_finished:
+                self.finished[k] = self.running.pop(k).member()
+
+        def advance_alone(k: int) -> None:
+            start(k)  # a seed holds memory only from its first round to its last
+            self.running[k].lead(step)
+            collect(k)
+
+        while waiting := [k for k in range(len(seeds)) if k not in self.finished]:
+            if team_size == 1:
+                self.workers.map(advance_alone, waiting)
+            else:
+                self.workers.map(start, waiting)
+                self.workers.run_teams([self.running[k] for k in waiting], step)
+                self.workers.map(collect, waiting)
+            yield
+
+    def members(self) -> list[BoostedSeed]:
+        """Return each seed as it stands, in the target's units."""
+        members = self.finished | {k: b.member() for k, b in self.running.items()}
+        return [self._in_units(members[k]) for k in sorted(members)]
+
+    def _in_units(self, member: BoostedSeed) -> BoostedSeed:
+        forest, gains, losses = member
+        values = forest.values * self.scale
+        values[: forest.starts[1, 2]] += self.offset
+        return BoostedSeed(
+            forest._replace(values=values), gains, losses * self.scale**2
+        )

@@ -1,0 +1,1 @@
+"""The base estimators, saving, progress, threads and tasks."""

@@ -1,0 +1,95 @@
+"""What every estimator shares: parameter checks, all-or-nothing fits, saved state."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar, TypeVar, cast
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from .._inputs.parameters import SHARED_RULES, Rule
+from .progress import CallbackSupportMixin, with_callbacks
+
+FORMAT = 1
+"""The version of saved state. Raise it, and migrate on load, when state changes."""
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Class = TypeVar("Class", bound=type)
+
+
+def public(cls: Class) -> Class:
+    """Make pickles name a class as `skensemble.Name`, so that its module can move."""
+    cls.__module__ = "skensemble"
+    return cls
+
+
+def fit_method(method: Method) -> Method:
+    """Check parameters first, and put the estimator back as it was on failure.
+
+    The method must replace fitted attributes, never change them in place.
+    """
+    reporting = with_callbacks(method)
+
+    @functools.wraps(method)
+    def fit(self: "Ensemble", *args: Any, **kwargs: Any) -> Any:
+        self._check_parameters()
+        before = vars(self).copy()
+        try:
+            return reporting(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, fit)
+
+
+class Ensemble(CallbackSupportMixin, BaseEstimator):
+    """The base of every estimator.
+
+    Fitted state is builtins, NumPy arrays and nested estimators, so that a pickle
+    depends on no private class.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    """The allowed values of the parameters that `SHARED_RULES` does not cover."""
+
+    _takes: ClassVar[tuple[str, ...]] = ()
+    """The input tags that are true."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(tags.input_tags, **dict.fromkeys(self._takes, True))
+        return tags
+
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store the `locals()` of a constructor, which then lists its names once."""
+        self.__dict__.update({k: v for k, v in arguments.items() if k != "self"})
+
+    def _check_parameters(self) -> None:
+        for name, rule in (SHARED_RULES | self._rules).items():
+            if name in vars(self):
+                rule.check(name, getattr(self, name))
+
+    def _check_fitted(self) -> None:
+        """Do what `check_is_fitted` does, at a fraction of a one-row prediction."""
+        if not any(name.endswith("_") for name in reversed(vars(self))):
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit first."
+            )
+
+    def _check_loaded(self) -> None:
+        """Raise a ValueError if loaded arrays could send a kernel out of bounds."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (saved := state.pop("_format", None)) != FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {saved}, and this "
+                f"version of skensemble reads format {FORMAT}. Upgrade skensemble."
+            )
+        super().__setstate__(state)
+        self._check_loaded()

@@ -1,0 +1,46 @@
+"""Progress reports. Only this file uses `sklearn.callback`, whose API is young."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+
+__all__ = ["CallbackSupportMixin", "Progress", "with_callbacks"]
+
+
+class Progress:
+    """Tells the callbacks of an estimator about one call of `fit`."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+        self._estimator = estimator
+        metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self._report = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+        self.watched = bool(getattr(estimator, "_skl_callbacks", None))
+        """Whether anybody watches this fit. If not, its steps may be coarse."""
+
+    def follow(
+        self,
+        steps: Iterable[object],
+        name: str,
+        n_steps: int | None,
+        fitted: Callable[[], dict[str, Any]] | None = None,
+    ) -> None:
+        """Run `steps` to the end, or until a callback asks to stop.
+
+        Each item of `steps` is one finished step, of at most `n_steps`. `fitted`
+        returns the attributes that make the estimator ready to predict at that
+        point. They are set at the end.
+        """
+        if self.watched:
+            report, end = self._report, {"reconstruction_attributes": fitted}
+            fit = self._estimator._init_callback_context(max_subtasks=n_steps)
+            fit.call_on_fit_task_begin(**report)
+            for _ in steps:
+                step = fit.subcontext(task_name=name).call_on_fit_task_begin(**report)
+                if step.call_on_fit_task_end(**report, **end):
+                    break
+            fit.call_on_fit_task_end(**report, **end)
+        else:
+            for _ in steps:
+                pass
+        vars(self._estimator).update(fitted() if fitted else {})

@@ -1,1 +1,0 @@
-"""The algorithms: arrays in, arrays out, no scikit-learn."""

@@ -1,1 +1,0 @@
-"""Numba functions. They check no bounds and allocate nothing: callers do both."""

@@ -1,0 +1,1 @@
+"""Seeds of logistic regression, and their grid search."""

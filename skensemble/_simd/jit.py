@@ -1,0 +1,126 @@
+"""Compile flags, and a disk cache that can neither stop a fit nor go stale."""
+
+import contextlib
+import functools
+import gc
+import hashlib
+import pickle
+import re
+import sys
+from collections.abc import Callable, Iterator
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, serialize
+from numba.extending import register_jitable
+
+# No fastmath: NaN tests must work, and sums must keep their order. Without the
+# runtime (_nrt), a tuple of arrays is passed with no atomic reference counting.
+_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_RELATIVE_IMPORT = re.compile(r"^from (\.\S*) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached."""
+    dispatcher = numba.njit(function, nogil=True, **_FLAGS)
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = _Cache(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
+    return dispatcher
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would take a seventh of a compile."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other compiled functions call."""
+    return numba.njit(function, no_cpython_wrapper=True, **_FLAGS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a small helper that is always inlined into its caller."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS)
+
+
+portable = register_jitable(forceinline=True)
+"""Keeps a function plain Python, for NumPy arrays, and lets any kernel inline it."""
+
+
+def record(integers: str, floats: str = "") -> np.dtype:
+    """Make a dtype of int64 and float64 fields: state that a kernel may change."""
+    fields: list[Any] = [(name, np.int64) for name in integers.split()]
+    return np.dtype(
+        fields + [(name, np.float64) for name in floats.split()], align=True
+    )
+
+
+@functools.cache
+def _source_stamp(name: str) -> bytes:
+    """Hash a module together with all that it imports by `from . import` lines."""
+    module = sys.modules[name]
+    source = Path(str(module.__file__)).read_text(encoding="utf-8")
+    digest = hashlib.sha256(source.encode())
+    for origin, imported in _RELATIVE_IMPORT.findall(source):
+        origin = resolve_name(origin, module.__package__)
+        submodules = [f"{origin}.{word}" for word in re.findall(r"\w+", imported)]
+        for used in [s for s in submodules if s in sys.modules] or [origin]:
+            digest.update(_source_stamp(used))
+    return digest.digest()
+
+
+class _CacheFile(caching.IndexDataCacheFile):
+    """Entries that carry their key and a checksum.
+
+    Damaged machine code would crash the process, and two processes that save at
+    once can leave the index pointing at each other's entry.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        payload = serialize.dumps((key, self._source_stamp, data))
+        super().save(key, (hashlib.sha256(payload).digest(), payload))
+
+    def load(self, key: Any) -> Any:
+        if (entry := super().load(key)) is None:
+            return None
+        checksum, payload = entry
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        saved_key, stamp, data = pickle.loads(payload)
+        return data if (saved_key, stamp) == (key, self._source_stamp) else None
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, keyed on callees and flags too. A failure is a cache miss."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_stamp(function.__module__)
+        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        config = numba.config
+        return super()._index_key(sig, codegen), config.BOUNDSCHECK, int(config.OPT)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(sig, data)

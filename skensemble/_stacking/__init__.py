@@ -1,0 +1,1 @@
+"""Stacks, and the parts of the default one."""

@@ -1,0 +1,356 @@
+"""What stacks of classifiers and of regressors share."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any, ClassVar, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import (
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    OneToOneFeatureMixin,
+    TransformerMixin,
+    is_classifier,
+    is_regressor,
+)
+from sklearn.utils import Bunch, get_tags
+from sklearn.utils.validation import validate_data
+
+from .._core.base import fit_method
+from .._core.meta import CLASSIFIER_METHODS, Dataset, MetaEnsemble, naming, predicts
+from .._core.progress import Progress
+from .._core.tasks import ONE_BLAS_THREAD, run_tasks
+from .._inputs.estimators import ESTIMATOR, seeded_clone
+from .._inputs.parameters import FLAG, NONE, Rule, integer, one_of
+from .._inputs.seeds import member_seeds
+from .defaults import default_final, default_members, first_encoder
+from .folds import BaseModel, StackFits, make_folds, out_of_fold, respond
+
+_NAMED_ESTIMATORS = Rule(
+    "a list of (name, estimator) pairs, where an estimator may be 'drop'",
+    lambda pairs: (
+        _is_named(pairs)
+        and all((ESTIMATOR | one_of("drop")).accepts(model) for _, model in pairs)
+    ),
+)
+_SPLITS = Rule(
+    "a splitter or a list of (train, test) positions",
+    lambda cv: (
+        not isinstance(cv, str | type)
+        and (hasattr(cv, "split") or isinstance(cv, Iterable))
+    ),
+)
+
+
+class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
+    """Base models, and a final model fitted on their out-of-fold predictions."""
+
+    _rules: ClassVar = {
+        "estimators": NONE | _NAMED_ESTIMATORS,
+        "final_estimator": NONE | ESTIMATOR,
+        "cv": NONE | integer(2) | _SPLITS,
+        "stack_method": one_of("auto", *CLASSIFIER_METHODS),
+        "passthrough": FLAG,
+    }
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]] | None = None,
+        *,
+        final_estimator: Any = None,
+        cv: Any = None,
+        stack_method: str = "auto",
+        passthrough: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.final_estimator = final_estimator
+        self.cv = cv
+        self.stack_method = stack_method
+        self.passthrough = passthrough
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @fit_method
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        inner_groups: Any = None,
+    ) -> Self:
+        """Fit the base models on each fold and on all rows, then the final model.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Anything that the base models take.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Goes to every model, and to each step of a pipeline that takes it. A
+            model that takes no weights is an error.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group stay in one fold. Models that hold out rows
+            themselves get the groups too.
+        inner_groups : array-like of shape (n_samples,), default=None
+            The same as `groups`, under a name that a search passes on when
+            metadata routing is off.
+
+        Returns
+        -------
+        self
+            The fitted stack.
+        """
+        data = self._check_training(
+            X, y, sample_weight, (groups, inner_groups), "CVStackingRegressor"
+        )
+        fold_seed, final_seed, *seeds = member_seeds(
+            self.random_state, 2 + len(self._named())
+        )
+        members = self._members(seeds)
+        job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
+        results: list[Any] = []
+        progress = Progress(self, X, y, sample_weight)
+        with closing(run_tasks(job, self.n_jobs, progress.watched)) as tasks:
+            progress.follow(map(results.append, tasks), "fit", len(job))
+            results.extend(tasks)  # a callback cannot stop a stack halfway
+        n = len(members)
+        self.estimators_ = results[:n]
+        self.stack_method_ = [member.method for member in members]
+        self.oof_predictions_ = {
+            member.name: out_of_fold(job.folds, results[n + k :: n], len(data.y))
+            for k, member in enumerate(members)
+        }
+        self._fit_final(data, final_seed)
+        return self
+
+    def _named(self) -> list[tuple[str, Any]]:
+        if self.estimators is None:
+            n_classes = len(getattr(self, "classes_", ()))
+            return default_members(isinstance(self, ClassifierMixin), n_classes)
+        return self.estimators if _is_named(self.estimators) else []
+
+    def _members(self, seeds: list[int]) -> list[BaseModel]:
+        named, reserved = self._named(), self.get_params(deep=False)
+        names = [name for name, _ in named]
+        if bad := [
+            n for n in names if names.count(n) > 1 or "__" in n or n in reserved
+        ]:
+            raise ValueError(
+                "The names in estimators must be distinct, hold no '__', and differ "
+                f"from the stack's parameters; got {bad}."
+            )
+        members = [
+            BaseModel(
+                name,
+                seeded_clone(model, seed, keep_set=True),
+                self._choose_method(name, model),
+            )
+            for (name, model), seed in zip(named, seeds, strict=True)
+            if model != "drop"
+        ]
+        if not members:
+            raise ValueError("estimators must hold at least one that is not 'drop'.")
+        if self.final_estimator is not None:
+            self._check_kind("final_estimator", self.final_estimator)
+        return members
+
+    def _check_kind(self, name: str, model: Any) -> None:
+        if not (is_classifier if is_classifier(self) else is_regressor)(model):
+            raise ValueError(
+                f"{name} must be a {get_tags(self).estimator_type} in "
+                f"{type(self).__name__}; got {type(model).__name__}."
+            )
+
+    def _choose_method(self, name: str, model: Any) -> str:
+        if not is_regressor(model):  # a regressor may score ordered classes
+            self._check_kind(f"The base model {name!r}", model)
+        methods = CLASSIFIER_METHODS if is_classifier(model) else ("predict",)
+        for method in methods:
+            if self.stack_method in ("auto", method) and hasattr(model, method):
+                return method
+        raise ValueError(
+            f"stack_method is {self.stack_method!r}, which the base model {name!r} "
+            "does not have."
+        )
+
+    def _fit_final(self, data: Dataset, seed: int) -> None:
+        predictions = list(self.oof_predictions_.values())
+        first = predictions[0].reshape(len(data.y), -1)[:, 0]
+        rows = np.flatnonzero(~np.isnan(first))
+        predictions = [values[rows] for values in predictions]
+        data = (data if self.passthrough else data._replace(X=first)).take(rows)
+        self.oof_scores_, self.oof_losses_ = {}, {}
+        for k, name in enumerate(self.oof_predictions_):
+            rating = self._rate(predictions[k], self.stack_method_[k], data)
+            self.oof_scores_[name], self.oof_losses_[name] = rating
+        final = self.final_estimator
+        if final is None:
+            final = default_final(data.classes, self.stack_method_, self.passthrough)
+        final = seeded_clone(final, seed, keep_set=True)
+        with naming("The final model failed"), ONE_BLAS_THREAD:
+            table = data._replace(X=self._final_table(predictions, data.X))
+            self.final_estimator_ = table.fit(final)
+        if data.classes is not None:
+            # The rows that were predicted may lack a class.
+            n_known, seen = len(self.final_estimator_.classes_), np.unique(data.y)
+            self._final_classes = seen if n_known == len(seen) else np.arange(n_known)
+
+    def _rate(
+        self, values: np.ndarray, method: str, data: Dataset
+    ) -> tuple[float, float]:
+        """Return the score and the loss of a member's predictions."""
+        raise NotImplementedError
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The base models fitted on all rows, by name."""
+        fitted = dict(zip(self.oof_predictions_, self.estimators_, strict=True))
+        dropped = {name: "drop" for name, model in self._named() if model == "drop"}
+        return Bunch(**dropped | fitted)
+
+    def _respond(self, X: Any, methods: list[str]) -> list[np.ndarray]:
+        """Call one method on each base model."""
+        n_classes = len(getattr(self, "classes_", ()))
+        return [
+            respond(
+                model,
+                method,
+                X,
+                np.arange(n_classes) if is_classifier(model) else None,
+                n_classes,
+            )
+            for model, method in zip(self.estimators_, methods, strict=True)
+        ]
+
+    def _columns(self, predictions: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """Give each member's columns. Of two probabilities, the first is redundant."""
+        columns = [values.reshape(len(values), -1) for values in predictions]
+        return [
+            values[:, 1:]
+            if method == "predict_proba" and values.shape[1] == 2
+            else values
+            for values, method in zip(columns, self.stack_method_, strict=True)
+        ]
+
+    def _final_table(self, predictions: list[np.ndarray], X: Any) -> Any:
+        table = np.hstack(self._columns(predictions), dtype=np.float64)
+        if not self.passthrough:
+            return table
+        if sparse.issparse(X):
+            return sparse.hstack([table, X], format="csr")
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            X = np.asarray(X)
+            return np.hstack([table, X if X.dtype.kind in "biuf" else X.astype(object)])
+        # A frame stays one, so that its categories reach the final model.
+        names, n = self.get_feature_names_out().tolist(), table.shape[1]
+        frame = frame.rename(dict(zip(frame.columns, names[n:], strict=True)))
+        added = [
+            nw.new_series(name, column, backend=frame.implementation)
+            for name, column in zip(names, table.T, strict=False)
+        ]
+        return frame.with_columns(added).select(names).to_native()
+
+    def _table_for(self, X: Any) -> Any:
+        self._check_fitted()
+        predictions = self._respond(X, self.stack_method_)
+        if self.passthrough:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self._final_table(predictions, X)
+
+    @predicts("(n_samples, n_features_out)")
+    def transform(self, X: Any) -> Any:
+        """Return what the final model sees: the members' predictions, side by side."""
+        return self._table_for(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X, which `passthrough` keeps.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
+        self._check_fitted()
+        prefix = type(self).__name__.lower()
+        columns = self._columns(values[:1] for values in self.oof_predictions_.values())
+        names = [
+            f"{prefix}_{name}{k if values.shape[1] > 1 else ''}"
+            for name, values in zip(self.oof_predictions_, columns, strict=True)
+            for k in range(values.shape[1])
+        ]
+        if self.passthrough or input_features is not None:
+            inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+            names += list(inputs) if self.passthrough else []
+        return np.asarray(names, dtype=object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; if `deep`, those of each base model too.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to list the base models and their parameters.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
+        parameters = super().get_params(deep=deep)
+        for name, model in self._named() if deep else []:
+            parameters[name] = model
+            if ESTIMATOR.accepts(model):
+                parameters |= {f"{name}__{k}": v for k, v in model.get_params().items()}
+        return parameters
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters: `name=` replaces a base model, `name__C=` changes it.
+
+        Parameters
+        ----------
+        **params : dict
+            The values by name.
+
+        Returns
+        -------
+        self
+            The stack.
+        """
+        self.estimators = params.pop("estimators", self.estimators)
+        named = self._named()
+        if any(key.split("__")[0] in dict(named) for key in params):
+            self.estimators = [(name, params.pop(name, model)) for name, model in named]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        models = [model for _, model in self._named() if ESTIMATOR.accepts(model)]
+        # A pipeline's tags do not show that its encoder takes missing values.
+        models = [first_encoder(model) for model in models]
+        if self.passthrough is True and ESTIMATOR.accepts(self.final_estimator):
+            models.append(self.final_estimator)
+        inputs = [get_tags(model).input_tags for model in models]
+        for name in ("allow_nan", "sparse", "categorical", "string", "pairwise"):
+            setattr(tags.input_tags, name, all(getattr(i, name) for i in inputs))
+        return tags
+
+
+def _is_named(estimators: Any) -> bool:
+    """Tell if `get_params` can list these. Only `fit` may refuse a parameter."""
+    return isinstance(estimators, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+        for pair in estimators
+    )

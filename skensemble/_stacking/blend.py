@@ -1,0 +1,173 @@
+"""The default final models of a stack: one weight for each member."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, special
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from .._core.base import Ensemble, fit_method, public
+from .._core.docs import numeric_docs
+from .._inputs.numeric import check_finite_table
+from .._inputs.rows import distinct_rows, hash_table
+from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.weights import check_weights
+
+_PRIOR_WIDTH = 0.3
+"""How far a weight or an intercept is expected to lie from that of a plain mean."""
+
+
+def _as_counts(table: np.ndarray, y: np.ndarray, sample_weight: Any) -> np.ndarray:
+    """Scale weights to add up to the number of distinct rows.
+
+    The prior then weighs the same whatever their scale, and whether a row is
+    repeated or weighted. Rounding lets copies match that differ in the last bits.
+    """
+    weight = check_weights(sample_weight, len(y))
+    n_draws = distinct_rows(hash_table(table.astype(np.float32)), y, weight).n_draws
+    weight = np.ones(len(y)) if weight is None else weight
+    return weight * (n_draws / weight.sum())
+
+
+@public
+class ProbabilityBlend(ClassifierMixin, Ensemble):
+    """Combine the probabilities of classifiers by a weighted geometric mean.
+
+    The weights are not negative and are shrunk towards equal. They need not add
+    up to one, so the blend also corrects members that are too sure or too timid.
+
+    Parameters
+    ----------
+    classes : array-like of shape (n_classes,), default=None
+        The sorted labels, if `y` may lack one. The table has a column for each
+        member and class, or for two classes, one for each member.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_members,)
+        The weight of each member's log probabilities.
+    intercept_ : ndarray of shape (n_classes,)
+        What is added for each class.
+    floor_ : float
+        What is added to a probability before its logarithm is taken.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    """
+
+    def __init__(self, classes: Any = None) -> None:
+        self.classes = classes
+
+    def _logs(self, X: np.ndarray) -> np.ndarray:
+        """Return log probabilities, as (n_members, n_classes, n_samples)."""
+        columns = np.ascontiguousarray(X.T, np.float64)
+        if len(self.classes_) == 2:
+            columns = np.stack([1 - columns, columns], axis=1)
+        proba = columns.reshape(-1, len(self.classes_), len(X))
+        return np.log(proba.clip(0) + self.floor_)
+
+    @fit_method
+    @numeric_docs
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the weights of least log loss.
+
+        $fit
+        """
+        X = check_finite_table(self, X, reset=True)
+        y = check_target(y, len(X))
+        self.classes_ = np.unique(y if self.classes is None else self.classes)
+        codes = class_codes(y, self.classes_)
+        counts = _as_counts(X, codes, sample_weight)
+        self.floor_ = 1e-3
+        logs = self._logs(X)
+        n_members, n_classes, n_rows = logs.shape
+        flat, truth = logs.reshape(n_members, -1), (codes, np.arange(n_rows))
+        prior = np.r_[np.full(n_members, 1 / n_members), np.zeros(n_classes)]
+
+        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            logits = (theta[:n_members] @ flat).reshape(n_classes, n_rows)
+            logits += theta[n_members:, None]
+            logits -= logits.max(axis=0)
+            error = np.exp(logits)
+            total = error.sum(axis=0)
+            loss = counts @ (np.log(total) - logits[truth])
+            error *= counts / total
+            error[truth] -= counts
+            pull = (theta - prior) / _PRIOR_WIDTH**2
+            gradient = np.r_[flat @ error.ravel(), error.sum(axis=1)] + pull
+            return loss + pull @ (theta - prior) / 2, gradient
+
+        bounds = [(0, None)] * n_members + [(None, None)] * n_classes
+        theta = optimize.minimize(objective, prior, jac=True, bounds=bounds).x
+        self.coef_, self.intercept_ = np.split(theta, [n_members])
+        return self
+
+    @numeric_docs
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the blended probabilities.
+
+        $returns_probabilities
+        """
+        self._check_fitted()
+        logs = self._logs(check_finite_table(self, X, reset=False))
+        logits = np.einsum("m,mkn->nk", self.coef_, logs) + self.intercept_
+        return special.softmax(logits, axis=1)
+
+    @numeric_docs
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable labels.
+
+        $returns_labels
+        """
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+@public
+class LinearBlend(RegressorMixin, Ensemble):
+    """Combine the predictions of regressors by a weighted sum.
+
+    The weights are not negative and are shrunk towards equal, by an amount that
+    does not depend on the units of the target.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_members,)
+        The weight of each member.
+    intercept_ : float
+        What is added.
+    """
+
+    @fit_method
+    @numeric_docs
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the weights of least squared error.
+
+        $fit
+        """
+        X = check_finite_table(self, X, reset=True)
+        y = check_regression_target(y, len(X))
+        table = np.column_stack([X, y])
+        standard = (table - y.min()) / (np.ptp(y) or 1)
+        counts = _as_counts(standard, y, sample_weight)
+        center = np.average(table, axis=0, weights=counts)
+        standard -= np.average(standard, axis=0, weights=counts)
+        rows = np.asarray(np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r"))
+        # The prior counts for as much as the best member's noise leaves unknown.
+        errors = np.linalg.norm(rows[:, :-1] - rows[:, -1:], axis=0)
+        strength = max(errors.min() / np.sqrt(counts.sum()), 1e-12) / _PRIOR_WIDTH
+        n_members = X.shape[1]
+        prior = np.column_stack([np.eye(n_members), np.full(n_members, 1 / n_members)])
+        rows = np.vstack([rows, strength * prior])
+        self.coef_ = optimize.nnls(rows[:, :-1], rows[:, -1])[0]
+        self.intercept_ = float(center[-1] - center[:-1] @ self.coef_)
+        return self
+
+    @numeric_docs
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the blended predictions.
+
+        $returns_values
+        """
+        self._check_fitted()
+        X = check_finite_table(self, X, reset=False)
+        return np.einsum("nm,m->n", X, self.coef_) + self.intercept_

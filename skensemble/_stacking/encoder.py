@@ -1,0 +1,157 @@
+"""Raw tables as scaled numbers, for the members of a stack that are not trees."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import TransformerMixin
+
+from .._core.base import Ensemble, fit_method, public
+from .._core.docs import shared_docs
+from .._inputs.mixed import learn_table, read_table
+from .._inputs.parameters import real
+from .sampling import sample_rows
+
+_SAMPLE = 10_000
+_MAX_DENSE_COLUMNS = 256
+"""A sparse table that is wider stays sparse."""
+_MAX_LEVELS, _RAREST_LEVEL = 32, 0.005
+_LEVEL_DISTANCE = 1.5
+_REACH = 5
+"""Standard deviations, beyond which a value is clipped."""
+
+_documented = shared_docs()
+
+
+@public
+class TableEncoder(TransformerMixin, Ensemble):
+    """Turn any table that the tree models take into finite, scaled float32 columns.
+
+    Numbers are standardized and clipped, and missing ones become the mean and get
+    a column that marks them. The common levels of a category get a column each. A
+    wide sparse table is only scaled.
+
+    Parameters
+    ----------
+    rank_share : float, default=0.0
+        How much of a number's rank is mixed into its value, to even out skew.
+    categorical_features : "from_dtype", list or None, default="from_dtype"
+        As in the tree models.
+    """
+
+    _rules: ClassVar = {"rank_share": real(0, 1, "[]")}
+    _takes = ("sparse", "allow_nan")
+    categories_: list[Any]
+
+    def __init__(
+        self, rank_share: float = 0.0, *, categorical_features: Any = "from_dtype"
+    ) -> None:
+        self.rank_share = rank_share
+        self.categorical_features = categorical_features
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @fit_method
+    @_documented
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn each column's encoding.
+
+        $fit
+        """
+        table, weight = learn_table(self, X, sample_weight)
+        n_rows, n_columns = table.shape
+        self._sparse_scale, self._recipes = None, []
+        if sparse.issparse(table) and n_columns > _MAX_DENSE_COLUMNS:
+            kept = _finite(table if weight is None else table[weight > 0])
+            largest = np.ravel(abs(kept).max(axis=0).toarray())
+            self._sparse_scale = np.where(largest > 0, largest, np.inf)
+            return self
+        rows, weight = sample_rows(table, np.zeros(n_rows), weight, _SAMPLE)
+        for j, column in enumerate(_columns(table)):
+            values = column[rows].astype(np.float64)
+            if self.categories_[j] is None:
+                recipes = _learn_numbers(values, weight, self.rank_share)
+            else:
+                recipes = _learn_levels(values, weight)
+            self._recipes.append(list(recipes))
+        return self
+
+    @_documented
+    def transform(self, X: Any) -> Any:
+        """Return the encoded table.
+
+        $returns_table
+        """
+        self._check_fitted()
+        used = np.flatnonzero(list(map(len, self._recipes))) if self._recipes else None
+        table = read_table(self, X, used)
+        if self._sparse_scale is not None:
+            table = _finite(
+                np.column_stack(table) if isinstance(table, list) else table
+            )
+            table.data = (table.data / self._sparse_scale[table.indices]).clip(-1, 1)
+            return table.astype(np.float32)
+        width = max(sum(map(len, self._recipes)), 1)
+        encoded = np.zeros((width, table.shape[0]), np.float32)
+        outputs = iter(encoded)
+        for column, recipes in zip(_columns(table), self._recipes, strict=True):
+            for kind, *details in recipes:
+                next(outputs)[:] = _apply(column, kind, *details)
+        return np.ascontiguousarray(encoded.T)
+
+
+def _apply(column: np.ndarray, kind: str, *details: Any) -> np.ndarray:
+    if kind == "curve":
+        return np.nan_to_num(np.interp(column, *details), copy=False)
+    if kind == "level":
+        return (column == details[0]) * _LEVEL_DISTANCE
+    return column != column
+
+
+def _columns(table: Any) -> Iterator[np.ndarray]:
+    if sparse.issparse(table):
+        table = table.toarray()
+    return iter(table if isinstance(table, list) else table.T)
+
+
+def _finite(table: Any) -> Any:
+    table = sparse.csr_array(table, dtype=np.float64, copy=True)
+    table.data[~np.isfinite(table.data)] = 0
+    return table
+
+
+def _learn_levels(codes: np.ndarray, weight: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    shares = np.bincount(np.nan_to_num(codes + 1).astype(int), weight) / len(weight)
+    common = np.argsort(-shares, kind="stable")[:_MAX_LEVELS]
+    n_present = np.count_nonzero(shares)
+    # Of two levels one says it all, and one level says nothing.
+    for level in common[: n_present - 1 if n_present <= 2 else n_present].tolist():
+        if shares[level] >= _RAREST_LEVEL:
+            yield ("level", level - 1) if level else ("missing",)
+
+
+def _learn_numbers(
+    values: np.ndarray, weight: np.ndarray, rank_share: float
+) -> Iterator[tuple[Any, ...]]:
+    if 0.01 < np.average(np.isnan(values), weights=weight) < 0.99:
+        yield ("missing",)
+    known = np.abs(values) < 1e150  # larger ones would overflow, and are clipped
+    knots, positions = np.unique(values[known], return_inverse=True)
+    if len(knots) < 2:
+        return
+    shares = np.bincount(positions, weight[known]) / weight[known].sum()
+    mean, unit = shares @ knots, np.ptp(knots)
+    spread = unit * np.sqrt(shares @ np.square((knots - mean) / unit))
+    ends = mean + spread * np.array([-_REACH, _REACH])
+    ranks = shares.cumsum() - shares / 2
+    marks = np.searchsorted(ranks, np.linspace(0, 1, 33)).clip(0, len(knots) - 1)
+    points = np.union1d(ends, knots[marks] if rank_share else [])
+    standard = ((points - mean) / spread).clip(-_REACH, _REACH)
+    even = (np.interp(points, knots, ranks) - 0.5) * np.sqrt(12)
+    curve = (1 - rank_share) * standard + rank_share * even
+    spread = np.sqrt(shares @ np.square(np.interp(knots, points, curve)))
+    yield "curve", points, curve / (spread or 1)

@@ -1,0 +1,171 @@
+"""The folds of a stack, and the fits on them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from .._core.meta import Dataset, naming, predicted_codes
+from .._inputs.folds import Fold, split_rows
+from .._inputs.indexing import number_groups, take_rows
+
+N_FOLDS = 5
+
+
+def make_folds(cv: Any, data: Dataset, random_state: Any) -> list[Fold]:
+    """Split the rows that have weight as `cv` says."""
+    if cv is None:
+        return _shuffled_folds(data, random_state)
+    if data.groups is None and get_routing_for_object(cv).consumes("split", ["groups"]):
+        raise ValueError(
+            f"cv={cv!r} needs groups in fit. A search passes them on if metadata "
+            "routing is on. If it is off, use search.fit(X, y, groups=groups, "
+            "inner_groups=groups)."
+        )
+    given = split_rows(
+        cv, data.X, data.y, data.groups, classify=data.classes is not None
+    )
+    folds = []
+    for number, fold in enumerate(given):
+        if np.isin(fold.test, fold.train, kind="table").any():
+            raise ValueError(
+                f"Fold {number} of cv has rows on both sides, so the final model would "
+                "learn from predictions on training rows."
+            )
+        if data.weight is not None:
+            fold = Fold(*(rows[data.weight[rows] > 0] for rows in fold))
+        if len(fold.train) and len(fold.test):
+            folds.append(fold)
+    if not folds:
+        raise ValueError("cv gives no fold with weighted rows to train and test on.")
+    return folds
+
+
+def _shuffled_folds(data: Dataset, random_state: Any) -> list[Fold]:
+    """Deal rows or groups to the folds like cards, one class after another.
+
+    Unlike scikit-learn's splitters, this takes classes and tables of any size.
+    """
+    rows = data.weighted_rows
+    groups = np.arange(len(rows)) if data.groups is None else data.groups[rows]
+    groups = number_groups(groups)
+    sizes = np.bincount(groups)
+    if len(sizes) < 2:
+        raise ValueError(
+            "Stacking needs at least two rows with weight, in different groups; got "
+            f"1 {'sample' if data.groups is None else 'group'}."
+        )
+    # A group counts as a member of the rarest class in it.
+    stratum = np.full(len(sizes), len(rows))
+    if data.classes is not None:
+        rarity = np.argsort(np.argsort(np.bincount(data.y[rows]), kind="stable"))
+        np.minimum.at(stratum, groups, rarity[data.y[rows]])
+    shuffled = check_random_state(random_state).permutation(len(sizes))
+    n_folds = min(N_FOLDS, len(sizes))
+    fold = np.empty(len(sizes), np.intp)
+    fold[np.lexsort((shuffled, sizes, stratum))] = np.arange(len(sizes)) % n_folds
+    return [
+        Fold(rows[fold[groups] != k], rows[fold[groups] == k]) for k in range(n_folds)
+    ]
+
+
+class BaseModel(NamedTuple):
+    """A base model, and the method whose output the final model sees."""
+
+    name: str
+    estimator: Any
+    method: str
+
+
+class StackFits:
+    """Every member's fit on all rows, then on each fold."""
+
+    def __init__(self, members: list[BaseModel], folds: list[Fold], data: Dataset):
+        self.members, self.folds, self.data = members, folds, data
+        self.models = [member.estimator for member in members]
+        self.n_rows = len(data.y)
+
+    def __len__(self) -> int:
+        return len(self.members) * (len(self.folds) + 1)
+
+    def estimator(self, task: int) -> Any:
+        """Return a new, unfitted estimator for a task."""
+        return clone(self.members[task % len(self.members)].estimator)
+
+    def run(self, task: int, estimator: Any) -> Any:
+        """Return a model fitted on all rows, or its predictions for a fold."""
+        turn, index = divmod(task, len(self.members))
+        name, _, method = self.members[index]
+        model = f"The base model {name!r}"
+        if turn == 0:
+            with naming(f"{model} failed in the fit on all rows, not in a fold"):
+                if _is_pairwise(estimator):  # it needs a column for every row
+                    return self.data.fit(estimator)
+                return self.data.take(self.data.weighted_rows).fit(estimator)
+        with naming(f"{model} failed in fold {turn - 1} of {len(self.folds)}"):
+            return self._predict_fold(estimator, method, self.folds[turn - 1])
+
+    def _predict_fold(self, estimator: Any, method: str, fold: Fold) -> np.ndarray:
+        train, X = self.data.take(fold.train), take_rows(self.data.X, fold.test)
+        if _is_pairwise(estimator):
+            train, X = train._replace(X=train.X[:, fold.train]), X[:, fold.train]
+        if train.classes is None or not is_classifier(estimator):
+            return respond(train.fit(estimator), method, X, None, 0)
+        seen = np.flatnonzero(np.bincount(train.y))
+        if len(seen) > 1:
+            fitted = train.fit(estimator)
+            return respond(fitted, method, X, seen, len(train.classes))
+        # Few classifiers can fit one class, and there is nothing to learn.
+        if method == "predict":
+            return np.full(len(fold.test), seen[0])
+        return _widen(np.ones((len(fold.test), 1)), method, seen, len(train.classes))
+
+
+def _is_pairwise(estimator: Any) -> bool:
+    return get_tags(estimator).input_tags.pairwise
+
+
+def respond(
+    estimator: Any, method: str, X: Any, seen: np.ndarray | None, n_classes: int
+) -> np.ndarray:
+    """Call a method. A classifier that saw only the classes `seen` answers for all."""
+    if seen is not None and method == "predict":
+        return seen[predicted_codes(estimator, X)]
+    values = np.asarray(getattr(estimator, method)(X), np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{method} returned NaN or infinity.")
+    if seen is None:
+        return values.reshape(len(values))
+    if len(seen) == n_classes:
+        return values
+    if values.ndim == 1:
+        values = np.column_stack([-values, values])
+    return _widen(values, method, seen, n_classes)
+
+
+def _widen(
+    values: np.ndarray, method: str, seen: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """Add columns for absent classes: no probability, and the lowest decision."""
+    wide = np.zeros((len(values), n_classes))
+    if method == "decision_function":
+        wide += np.minimum(values.min(axis=1, keepdims=True), 0) - 1
+    wide[:, seen] = values
+    return wide[:, 1] if method == "decision_function" and n_classes == 2 else wide
+
+
+def out_of_fold(folds: list[Fold], parts: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """Average each row's predictions. A row that no fold tests gets NaN."""
+    rows = np.concatenate([fold.test for fold in folds])
+    values = np.concatenate(parts)
+    counts = np.bincount(rows, minlength=n_rows)
+    if values.dtype.kind == "i":  # labels vote
+        votes = np.zeros((n_rows, values.max() + 1), np.int32)
+        np.add.at(votes, (rows, values), 1)
+        return np.where(counts > 0, votes.argmax(axis=1), np.nan)
+    columns = values.reshape(len(rows), -1).T
+    sums = np.stack([np.bincount(rows, column, n_rows) for column in columns])
+    means = sums / np.where(counts > 0, counts, np.nan)
+    return np.ascontiguousarray(means.T).reshape(n_rows, *values.shape[1:])

@@ -1,0 +1,211 @@
+"""The default stack's local member: a weighted average of similar rows."""
+
+import itertools
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from .._core.base import Ensemble, fit_method, public
+from .._core.docs import numeric_docs, shared_docs
+from .._core.workers import run_blocks
+from .._inputs.numeric import check_finite_table
+from .._inputs.targets import check_regression_target, encode_classes
+from .._inputs.weights import check_weights
+from .._simd.arrays import blocks
+from .kernels.neighbors import LANES
+from .neighbors import closeness, learn_projection, nearest, pack_references
+from .sampling import dense_columns, sample_rows, strongest_columns
+
+_MAX_ROWS, _MAX_COLUMNS, _NEIGHBORS = 20_000, 256, 24
+_TUNING_ROWS = 1000
+_SHARPNESS = (1, 2, 4, 8, 16, 32)
+_SMOOTHING = (0.003, 0.03, 0.3, 1)
+
+_documented = shared_docs(
+    nearby="""It averages 24 neighbours among up to 20,000 rows, in the 256 columns that
+    vary most with the target. Put a :class:`TableEncoder` before it.
+
+    Attributes
+    ----------
+    projection_ : ndarray of shape (n_columns, n_dimensions)
+        Stretches the directions along which the target changes.
+    sharpness_, smoothing_ : float
+        How fast a neighbour's weight falls with distance, and how much the overall
+        mean counts beside the neighbours. Chosen by leaving one row out."""
+)
+
+
+class _Nearby(Ensemble):
+    _takes = ("sparse",)
+    _distrust: ClassVar[int]
+    """The power of the neighbours' distance by which the mean counts for more."""
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        """Return what is averaged, with a column for each output."""
+        raise NotImplementedError
+
+    def _totals(self, found: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        """Sum the neighbours' targets."""
+        raise NotImplementedError
+
+    def _losses(self, predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _learn(self, X: Any, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        rows, self._weight = sample_rows(X, y, weight, _MAX_ROWS)
+        X, self._y = X[rows], y[rows]
+        targets = self._targets(self._y)
+        self._mean = np.average(targets, axis=0, weights=self._weight)
+        standard = (targets - self._mean) / (np.ptp(targets) or 1)
+        self._columns = strongest_columns(X, standard, self._weight, _MAX_COLUMNS)
+        X = dense_columns(X, self._columns)
+        self.projection_ = learn_projection(X, standard)
+        points = X @ self.projection_
+        self._references = pack_references(points)
+        self._tune(points[:_TUNING_ROWS])
+        return self
+
+    def _tune(self, points: np.ndarray) -> None:
+        n = len(points)
+        found, distances = nearest(
+            self._references, points, min(_NEIGHBORS + 1, len(self._y))
+        )
+        if len(self._y) > 1:  # leave out the row itself, or else the farthest
+            others = np.argsort(found == np.arange(n)[:, None], 1, kind="stable")[
+                :, :-1
+            ]
+            found, distances = (
+                np.take_along_axis(a, others, 1) for a in (found, distances)
+            )
+        self._usual_reach = float(np.median(distances[:, -1]))
+
+        def loss(settings: tuple[float, float]) -> float:
+            predictions = self._average(found, distances, *settings)
+            return float(self._losses(predictions, self._y[:n]) @ self._weight[:n])
+
+        settings = itertools.product(_SHARPNESS, _SMOOTHING)
+        self.sharpness_, self.smoothing_ = min(settings, key=loss)
+
+    def _average(
+        self,
+        found: np.ndarray,
+        distances: np.ndarray,
+        sharpness: float,
+        smoothing: float,
+    ) -> np.ndarray:
+        votes = closeness(distances, sharpness) * self._weight[found]
+        reach = distances[:, -1:] / self._usual_reach if self._usual_reach else 1.0
+        doubt = smoothing * reach**self._distrust
+        totals = self._totals(found, votes) + doubt * self._mean
+        return totals / (votes.sum(axis=1, keepdims=True) + doubt)
+
+    def _predict(self, X: Any) -> np.ndarray:
+        self._check_fitted()
+        X = check_finite_table(self, X, reset=False)
+        predictions = np.empty((X.shape[0], len(self._mean)))
+
+        def predict(rows: slice) -> None:
+            points = dense_columns(X[rows], self._columns) @ self.projection_
+            near = nearest(self._references, points, min(_NEIGHBORS, len(self._y)))
+            predictions[rows] = self._average(*near, self.sharpness_, self.smoothing_)
+
+        run_blocks(predict, blocks(X.shape[0], 1024), None)
+        return predictions
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "_references") and self._references.shape[2:] != (LANES,):
+            raise ValueError(f"This saved {type(self).__name__} is damaged.")
+
+
+@public
+@_documented
+class NearbyClassifier(ClassifierMixin, _Nearby):
+    """Weighted nearest neighbours under a learned distance, for classes.
+
+    $nearby
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    """
+
+    _distrust = 0  # a rare class often lives on the outskirts
+
+    @fit_method
+    @numeric_docs
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the distance, and keep the rows.
+
+        $fit
+        """
+        X = check_finite_table(self, X, reset=True)
+        weight = check_weights(sample_weight, X.shape[0])
+        self.classes_, codes = encode_classes(y, X.shape[0], weight, "NearbyRegressor")
+        return self._learn(X, codes, weight)
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return np.eye(len(self.classes_))[y]
+
+    def _totals(self, found: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        n_rows, n_classes = len(found), len(self.classes_)
+        cells = np.arange(n_rows)[:, None] * n_classes + self._y[found]
+        totals = np.bincount(cells.ravel(), votes.ravel(), n_rows * n_classes)
+        return totals.reshape(n_rows, n_classes)
+
+    def _losses(self, predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -np.log(predictions[np.arange(len(y)), y])
+
+    @numeric_docs
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the classes' shares among the neighbours.
+
+        $returns_probabilities
+        """
+        return self._predict(X)
+
+    @numeric_docs
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable labels.
+
+        $returns_labels
+        """
+        codes = self._predict(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+@public
+@_documented
+class NearbyRegressor(RegressorMixin, _Nearby):
+    """Weighted nearest neighbours under a learned distance, for numbers.
+
+    $nearby
+    """
+
+    _distrust = 2  # one bold guess for an outlier can outweigh all other errors
+
+    @fit_method
+    @numeric_docs
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the distance, and keep the rows.
+
+        $fit
+        """
+        X = check_finite_table(self, X, reset=True)
+        y = check_regression_target(y, X.shape[0])
+        return self._learn(X, y, check_weights(sample_weight, len(y)))
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None]
+
+    def _totals(self, found: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        return (votes * self._y[found]).sum(axis=1, keepdims=True)
+
+    def _losses(self, predictions: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.square(predictions[:, 0] - y)
+
+    @numeric_docs
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the neighbours' mean target.
+
+        $returns_values
+        """
+        return self._predict(X)[:, 0]

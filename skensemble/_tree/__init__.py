@@ -1,0 +1,1 @@
+"""What tree models share: bins, histograms, splits, the format and prediction."""

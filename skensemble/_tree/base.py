@@ -1,0 +1,171 @@
+"""What the tree models share: reading tables, and holding and checking trees."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from .._core.base import Ensemble
+from .._core.progress import Progress
+from .._core.workers import Workers
+from .._inputs.mixed import learn_table, read_table
+from .._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
+from .._inputs.targets import check_regression_target, encode_classes
+from .._inputs.weights import apply_class_weight
+from .._simd.arrays import read_only
+from .binning import find_bins
+from .forest import find_splits, is_sound, without_unused_bins
+from .kernels.binning import Bins
+from .kernels.nodes import Forest
+from .prediction import Predictor
+from .training import TrainingSet, count_candidates, feature_shares
+
+MAX_TREES = 1_000_000
+
+TREE_RULES = {
+    "max_bins": integer(2, 255),
+    "max_depth": NONE | integer(1),
+    "max_features": integer(1) | FRACTION | one_of("sqrt", "log2") | NONE,
+    "min_samples_leaf": integer(1, 2**29),
+    "categorical_features": one_of("from_dtype")
+    | NONE
+    | Rule(
+        "a list of names, positions or flags",
+        lambda value: isinstance(value, Collection) and not isinstance(value, str),
+    ),
+}
+
+
+class TreeEnsemble(Ensemble):
+    """The base of the tree models.
+
+    `_bins` and `_forest` are plain tuples of the arrays of `Bins` and `Forest`.
+    """
+
+    _regressor: ClassVar[str]
+    """The estimator that a classifier suggests for a continuous target."""
+
+    _takes = ("sparse", "allow_nan")
+    _grow: Callable[..., None]
+    max_bins: int
+    n_jobs: int | None
+    _bins: tuple[np.ndarray, ...]
+    _forest: tuple[np.ndarray, ...]
+
+    @property
+    def _n_outputs(self) -> int:
+        """One output serves regression and two classes."""
+        n_classes = len(getattr(self, "classes_", ()))
+        return n_classes if n_classes > 2 else 1
+
+    @property
+    def _one_output_a_tree(self) -> bool:
+        return self._n_outputs == 1
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> Self:
+        """Read the data, find its bins, and have `_grow` make the trees."""
+        training = self._learn(X, y, sample_weight)
+        with Workers(self.n_jobs) as workers:
+            bins = self._find_bins(training, workers)
+            progress = Progress(self, X, y, sample_weight)
+            self._grow(training, bins, workers, progress, **more)
+        return self
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        """Check the training data, and set `categories_` and `classes_`."""
+        X, weight = learn_table(self, X, sample_weight)
+        return self._with_target(X, y, weight)
+
+    def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
+        n_rows = X.shape[0]
+        n_levels = [None if c is None else len(c) for c in self.categories_]
+        if not is_classifier(self):
+            return TrainingSet(
+                X, check_regression_target(y, n_rows), weight, n_levels, 0
+            )
+        self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
+        class_weight = getattr(self, "class_weight", None)
+        combined = apply_class_weight(class_weight, self.classes_, codes, weight)
+        before, after = np.bincount(codes, weight), np.bincount(codes, combined)
+        factors = (
+            None if combined is weight else after / after.sum() / before * before.sum()
+        )
+        return TrainingSet(X, codes, combined, n_levels, len(self.classes_), factors)
+
+    def _find_bins(self, training: TrainingSet, workers: Workers) -> Bins:
+        X, weight, n_levels = training.X, training.weight, training.n_levels
+        bins = find_bins(X, weight, n_levels, int(self.max_bins), workers)
+        self._bins = tuple(bins)
+        return bins
+
+    def _count_candidates(self, max_features: Any) -> int:
+        """Return how many bin columns a split may choose from."""
+        n = self.n_features_in_
+        if isinstance(max_features, str):
+            wanted = int(math.sqrt(n) if max_features == "sqrt" else math.log2(n))
+        elif isinstance(max_features, int | np.integer):
+            if (wanted := int(max_features)) > n:
+                raise ValueError(
+                    f"max_features is {wanted}, but X has only {n} feature(s)."
+                )
+        else:
+            wanted = int((max_features or 1.0) * n)
+        return count_candidates(max(wanted, 1), n, Bins(*self._bins))
+
+    def _finished(
+        self, forest: Forest, bins: Bins, gains: np.ndarray
+    ) -> dict[str, Any]:
+        """Return the attributes of a forest that will not grow. Gains are by node."""
+        splits, columns, _ = find_splits(forest)
+        by_column = np.bincount(
+            columns, np.maximum(gains[splits], 0), len(bins.feature)
+        )
+        shares = feature_shares(by_column, bins, self.n_features_in_)
+        forest, bins = without_unused_bins(forest, bins)
+        return {
+            "_forest": tuple(forest),
+            "_bins": tuple(bins),
+            "feature_importances_": shares,
+        }
+
+    def _read(self, X: Any) -> Any:
+        return read_table(self, X, Bins(*self._bins).feature)
+
+    def _predictor(self, X: Any) -> Predictor:
+        self._check_fitted()
+        return Predictor(
+            self._read(X),
+            Bins(*self._bins),
+            Forest(*self._forest),
+            self._n_outputs,
+            self._one_output_a_tree,
+            self.n_jobs,
+        )
+
+    def _check_loaded(self) -> None:
+        if not hasattr(self, "_forest"):
+            return
+        self._bins = tuple(map(read_only, self._bins))
+        self._forest = tuple(map(read_only, self._forest))
+        if not self._is_sound():
+            raise ValueError(
+                f"This saved {type(self).__name__} is damaged: its tree arrays would "
+                "index out of bounds."
+            )
+
+    def _is_sound(self) -> bool:
+        return len(self.categories_) == self.n_features_in_ and is_sound(
+            Forest(*self._forest),
+            Bins(*self._bins),
+            self.n_features_in_,
+            self._n_outputs,
+        )
+
+
+def both_classes(second: np.ndarray) -> np.ndarray:
+    """Turn outputs (..., outputs, rows) into probabilities (..., rows, classes)."""
+    if second.shape[-2] == 1:
+        second = np.concatenate([1 - second, second], axis=-2)
+    return np.ascontiguousarray(np.swapaxes(second, -1, -2))

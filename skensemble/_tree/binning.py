@@ -1,0 +1,221 @@
+"""Turning a table into bins, once for all trees.
+
+A table is a 2-D array of numbers, a CSR matrix or a list of columns. Categories
+arrive as whole-number codes, and missing values as NaN.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._core.workers import Workers
+from .._simd.arrays import aligned_zeros, blocks, float_type, read_only, round_up
+from .._simd.vector import LANES
+from .kernels import binning as kernels
+from .kernels.binning import N_BINS, TILE, Bins
+from .kernels.nodes import MAX_COLUMNS
+
+LEVELS_PER_COLUMN = N_BINS - 3
+"""One bin is for missing values, and two for the levels of other columns."""
+
+_MAX_CELLS = 2**34
+_BLOCK_CELLS = 2**19
+_NO_TREES = np.empty((0, N_BINS), np.float32)
+_NO_WEIGHTS = np.empty(0)
+
+
+class Binned(NamedTuple):
+    """Training rows in both layouts: by column to part them, by row to sum them."""
+
+    by_column: np.ndarray
+    by_row: np.ndarray
+    n_bins: np.ndarray
+    categorical: np.ndarray
+
+
+def find_bins(
+    X: Any,
+    weight: np.ndarray | None,
+    n_levels: Sequence[int | None],
+    max_bins: int,
+    workers: Workers,
+) -> Bins:
+    """Choose every column's edges. `n_levels` is None for a numeric feature."""
+    n_rows, n_features = X.shape
+    if sparse.issparse(X):  # refuse before the work
+        _check_size(n_rows, int(np.count_nonzero(np.bincount(X.indices, minlength=1))))
+    read = _column_reader(X, weight)
+
+    def columns_of(features: slice) -> list[tuple[bool, int, np.ndarray]]:
+        scratch = np.empty((2, n_rows + 2 * LANES))
+        columns = []
+        for feature in range(features.start, features.stop):
+            if (count := n_levels[feature]) is not None:
+                columns += [(True, feature, edges) for edges in _level_edges(count)]
+            elif (edges := _edges(read(feature), max_bins, scratch)) is not None:
+                columns.append((False, feature, edges))
+        return columns
+
+    parts = workers.map(columns_of, blocks(n_features, _BLOCK_CELLS // n_rows + 1))
+    columns = [column for part in parts for column in part] or [(False, 0, np.empty(0))]
+    _check_size(n_rows, len(columns))
+    # Columns share SIMD lanes, so those of one kind and similar length go together.
+    columns.sort(key=lambda column: (column[0], -(len(column[2]) // 16)))
+    categorical, features, all_edges = zip(*columns, strict=True)
+    return Bins(
+        read_only(np.array(features), np.int64),
+        read_only(np.array(categorical)),
+        read_only(np.cumsum([0, *map(len, all_edges)]), np.int64),
+        read_only(np.concatenate(all_edges)),
+    )
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS or n_columns * n_rows > _MAX_CELLS:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns with values. Tree models "
+            f"take up to {MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells, zeros "
+            "included. Select features first."
+        )
+
+
+def _column_reader(X: Any, weight: np.ndarray | None) -> Callable[[int], Any]:
+    """Make a function that returns a copy of a feature's values, and their weights."""
+    kept = slice(None) if weight is None or weight.all() else weight > 0
+    weight = None if weight is None else weight[kept]
+    if not sparse.issparse(X):
+        columns = X if isinstance(X, list) else X.T
+        return lambda j: (columns[j][kept].astype(float_type(columns[j])), weight)
+
+    X = X[kept].tocsc()
+    weights = np.ones(X.shape[0]) if weight is None else weight
+    total = weights.sum()
+
+    def read(feature: int) -> Any:
+        part = slice(*X.indptr[feature : feature + 2])
+        values, stored = X.data[part], weights[X.indices[part]]
+        if len(values) == X.shape[0]:
+            return values, stored
+        return np.append(values, 0), np.append(stored, max(total - stored.sum(), 0))
+
+    return read
+
+
+def _edges(
+    column: tuple[np.ndarray, Any], max_bins: int, scratch: np.ndarray
+) -> np.ndarray | None:
+    """Return a numeric feature's edges, or None if it can part no rows."""
+    values, weight = column
+    n_values = len(values)
+    if np.isnan(values.max()):  # sorting is several times faster without NaN
+        present = ~np.isnan(values)
+        values, weight = values[present], None if weight is None else weight[present]
+    if not len(values):
+        return None
+    if weight is None:
+        values.sort()
+        weight = _NO_WEIGHTS
+    else:
+        order = np.argsort(values)
+        values, weight = values[order], weight[order]
+    edges = np.empty(max_bins - 1)
+    n_edges = kernels.find_edges(values, weight, scratch, edges)
+    return edges[:n_edges] if n_edges or len(values) < n_values else None
+
+
+def _level_edges(n_levels: int) -> list[np.ndarray]:
+    """Give each level a bin of its own, in as many columns as that takes."""
+    between = np.arange(n_levels - 1) + 0.5
+    if n_levels < N_BINS:
+        return [between] if n_levels else []
+    return [
+        between[max(part.start - 1, 0) : part.stop]
+        for part in blocks(n_levels, LEVELS_PER_COLUMN)
+    ]
+
+
+def count_bins(bins: Bins) -> np.ndarray:
+    """Return each column's number of bins, the one for missing values included."""
+    return np.diff(bins.edge_starts) + 2
+
+
+def empty_bins(n_columns: int, n_rows: int) -> np.ndarray:
+    """Return column-major bins, padded so that whole vectors can be read."""
+    if n_rows < LANES:
+        return np.zeros((n_columns, n_rows), np.uint8)
+    # An odd number of cache lines keeps the columns in different cache sets.
+    return aligned_zeros((n_columns, round_up(n_rows, TILE) | TILE), np.uint8)
+
+
+class Binner:
+    """Bins blocks of one table's rows."""
+
+    def __init__(self, X: Any, bins: Bins) -> None:
+        self.X, self.bins, self.trees = X, bins, _NO_TREES
+        self.n_rows, self.n_features = X.shape
+        self.is_sparse = not isinstance(X, np.ndarray | list)
+        if self.is_sparse:
+            self.column = np.full(self.n_features, -1, np.int32)
+            self.column[bins.feature] = np.arange(len(bins.feature))
+        elif self.n_rows >= 4 * LANES:
+            self.trees = aligned_zeros((len(bins.feature), N_BINS), np.float32)
+            kernels.build_search_trees(bins, self.trees)
+
+    def write(self, part: slice, out: np.ndarray, start: int) -> None:
+        """Write the bins of the rows `part` to `out[:, start:]`."""
+        X = self.X
+        if self.is_sparse:
+            indptr = X.indptr[part.start : part.stop + 1].astype(np.int64)
+            entries = slice(indptr[0], indptr[-1])
+            data = read_only(X.data[entries], np.float64)
+            columns = self.column[X.indices[entries]]
+            kernels.bin_sparse(data, columns, indptr - indptr[0], self.bins, out, start)
+            return
+        if isinstance(X, list):
+            block, transposed = np.array([column[part] for column in X]), True
+        elif transposed := X.strides[0] < X.strides[1]:
+            block = X[part].T
+        else:
+            block = X[part]
+        block = read_only(block, float_type(block))
+        kernels.bin_dense(block, transposed, self.bins, self.trees, out, start)
+
+    def block(self, part: slice) -> np.ndarray:
+        """Return the column-major bins of the rows `part`."""
+        out = empty_bins(len(self.bins.feature), part.stop - part.start)
+        self.write(part, out, 0)
+        return out
+
+    def write_all(self, out: np.ndarray, start: int, workers: Workers) -> None:
+        """Write the bins of every row to `out[:, start:]`."""
+        size = round_up(max(_BLOCK_CELLS // self.n_features, 256), TILE)
+        workers.map(
+            lambda part: self.write(part, out, start + part.start),
+            blocks(self.n_rows, size),
+        )
+
+
+def bin_for_training(
+    X: Any, bins: Bins, rows: np.ndarray, workers: Workers, X_after: Any = None
+) -> Binned:
+    """Bin the given rows of X, in that order, and then all rows of `X_after`."""
+    n_columns, n_rows = len(bins.feature), len(rows)
+    n_after = 0 if X_after is None else X_after.shape[0]
+    by_column = empty_bins(n_columns, max(X.shape[0], n_rows + n_after, TILE))
+    Binner(X, bins).write_all(by_column, 0, workers)
+
+    def reorder(columns: slice) -> None:
+        by_column[columns, :n_rows] = by_column[columns].take(rows, axis=1)
+
+    workers.map(reorder, blocks(n_columns, _BLOCK_CELLS // n_rows + 1))
+    if n_after:
+        Binner(X_after, bins).write_all(by_column, n_rows, workers)
+    # Spare rows at the end let a whole vector be read from any column.
+    by_row = aligned_zeros((n_rows + LANES, n_columns), np.uint8)
+    workers.map(
+        lambda part: kernels.transpose(by_column, by_row, part.start, part.stop),
+        blocks(n_rows, max(_BLOCK_CELLS // n_columns, TILE)),
+    )
+    return Binned(by_column, by_row, count_bins(bins), bins.categorical)

@@ -1,0 +1,261 @@
+"""Choosing bin edges, and turning values into bins.
+
+Bin 0 holds missing values. Any other value's bin is one more than the number of
+edges below it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._simd.jit import helper, inline, kernel
+from ..._simd.vector import (
+    LANES,
+    Vector,
+    bitmask,
+    convert,
+    gather,
+    iota,
+    lane,
+    load,
+    minimum,
+    pick,
+    reduce_sum,
+    splat,
+    store,
+    where,
+)
+
+N_BINS = 256
+TILE = 64
+"""Rows that are binned together: one cache line of bins."""
+
+_LARGEST = float(np.finfo(np.float64).max)
+_GAP_SHARE = 1 / 8
+
+
+class Bins(NamedTuple):
+    """How features map to bin columns.
+
+    A constant feature has no column, and one with many categories has several.
+    """
+
+    feature: np.ndarray
+    categorical: np.ndarray
+    edge_starts: np.ndarray
+    edges: np.ndarray
+
+
+@inline
+def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> int:
+    """Move the distinct values to the front, total their weights, and count them."""
+    last, total, previous, i = np.uint64(0), 0.0, values[0], 0
+    while i < len(values):
+        stop = min(i + LANES, len(values))
+        if i and stop - i == LANES and not len(weights):
+            run = load(values, i, LANES)
+            same = bitmask(
+                run == where(iota(LANES) > 0, load(values, i - 1, LANES), previous)
+            )
+            if same == 0:
+                store(values, last + np.uint64(1), run)
+                store(totals, last + np.uint64(1), splat(1.0, LANES))
+                last, total, previous, i = (
+                    last + np.uint64(LANES),
+                    1.0,
+                    lane(run, 15),
+                    stop,
+                )
+                continue
+            if same == 2**LANES - 1:
+                total += LANES
+                totals[last], i = total, stop
+                continue
+        for k in range(np.uint64(i), np.uint64(stop)):
+            value = values[k]
+            is_new = value != previous
+            last += np.uint64(is_new)
+            total = total * (not is_new) + (weights[k] if len(weights) else 1.0)
+            values[last], totals[last], previous = value, total, value
+        i = stop
+    return int(last) + 1
+
+
+@helper
+def _size_of_a_cut(sizes: np.ndarray, n: int, n_cuts: float) -> float:
+    """Find the size that earns one cut, when none can earn more than one."""
+    store(sizes, n, splat(0.0, LANES))
+    limit, n_capped = np.inf, -1.0
+    while True:
+        rest = capped = splat(0.0, LANES)
+        for i in range(0, n, LANES):
+            size = load(sizes, i, LANES)
+            rest += where(size < limit, size, 0.0)
+            capped += convert(size >= limit, np.float64)
+        if not n_capped < reduce_sum(capped) < n_cuts or reduce_sum(rest) == 0:
+            return limit
+        n_capped = reduce_sum(capped)
+        limit = reduce_sum(rest) / (n_cuts - n_capped)
+
+
+@inline
+def _between(low: float, high: float) -> float:
+    """Return the midpoint, or the nearest threshold that still parts the two."""
+    middle = min(max(low, -_LARGEST) / 2 + high / 2, _LARGEST)
+    if low == -np.inf:
+        middle = -_LARGEST
+    return middle if low <= middle < high else low
+
+
+@kernel
+def find_edges(
+    values: np.ndarray, weights: np.ndarray, scratch: np.ndarray, edges: np.ndarray
+) -> int:
+    """Place up to `len(edges)` edges among sorted values, and return how many.
+
+    Each place between two distinct values earns a part of a cut for its
+    neighbours' weight and another for its width. So cuts follow the quantiles,
+    a heavy tie takes one bin only, and a large gap is always cut. `weights` may
+    be empty; `values` is overwritten.
+    """
+    masses, gaps = scratch[0], scratch[1]
+    n = _merge_ties(values, weights, masses) - 1
+    if n <= len(edges):
+        for i in range(n):
+            edges[i] = _between(values[i], values[i + 1])
+        return n
+    for i in range(n):
+        masses[i] += masses[i + 1]
+        gaps[i] = min(np.float64(values[i + 1]) - values[i], 1e290)  # so sums fit
+    for_gaps = np.ceil(_GAP_SHARE * len(edges)) if len(edges) > 1 else 0.0
+    per_gap = 1 / _size_of_a_cut(gaps, n, for_gaps)
+    per_mass = 1 / _size_of_a_cut(masses, n, len(edges) - for_gaps)
+    n_edges, earned = 0, 0.5
+    for first in range(0, n, LANES):
+        parts = minimum(load(masses, first, LANES) * per_mass, 1.0)
+        parts = minimum(parts + load(gaps, first, LANES) * per_gap, 1.0)
+        if earned + reduce_sum(parts) < 1:
+            earned += reduce_sum(parts)
+            continue
+        for i in range(first, min(first + LANES, n)):
+            earned += lane(parts, i - first)
+            if earned >= 1 and n_edges < len(edges):
+                edges[n_edges] = _between(values[i], values[i + 1])
+                n_edges += 1
+                earned -= 1
+    return n_edges
+
+
+@inline
+def _bin_of(value: float, bins: Bins, column: int) -> int:
+    if value != value:
+        return 0
+    first = low = bins.edge_starts[column]
+    n = bins.edge_starts[column + 1] - first
+    while n > 1:
+        half = n >> 1
+        low += half * (bins.edges[np.uint64(low + half - 1)] < value)
+        n -= half
+    return 1 + low - first + (n > 0 and bins.edges[low] < value)
+
+
+@kernel
+def build_search_trees(bins: Bins, trees: np.ndarray) -> None:
+    """Lay each column's edges out as a binary heap of float32, padded with inf."""
+    for column in range(len(trees)):
+        first, stop = bins.edge_starts[column], bins.edge_starts[column + 1]
+        step = 32 if stop - first < 32 else N_BINS
+        node = 1
+        while step > 1:
+            for rank in range(first + step // 2 - 1, first + N_BINS, step):
+                if node < N_BINS and (stop - first >= 32 or rank < first + 32):
+                    trees[column, node] = bins.edges[rank] if rank < stop else np.inf
+                    node += 1
+            step //= 2
+
+
+@inline
+def _descend(node: Vector, tied: Vector, edge: Vector, values: Vector) -> Vector:
+    return where(edge < values, node + node + 1, node + node), tied | (edge == values)
+
+
+@inline
+def _search(values: Vector, trees: np.ndarray, at: int, n_edges: int) -> Vector:
+    """Bin a vector of float32. Also mark the lanes that equal a rounded edge."""
+    node, tied = splat(np.int32(1), LANES), values < values
+    for _ in range(5):
+        node, tied = _descend(node, tied, pick(trees, at, 32, node), values)
+    if n_edges < 32:
+        return where(values == values, node - 31, 0), tied
+    node, tied = _descend(node, tied, pick(trees, at + 32, 32, node), values)
+    node, tied = _descend(node, tied, pick(trees, at + 64, 64, node), values)
+    node, tied = _descend(node, tied, pick(trees, at + 128, 128, node), values)
+    return where(values == values, node - 255, 0), tied
+
+
+@kernel
+def bin_dense(
+    X: np.ndarray,
+    transposed: bool,
+    bins: Bins,
+    trees: np.ndarray,
+    out: np.ndarray,
+    start: int,
+) -> None:
+    """Bin a block of rows into `out[:, start:]`. `trees` may be empty.
+
+    The search runs in float32. Rounding keeps the order of two numbers or makes
+    them equal, and an equal lane is searched again in float64.
+    """
+    n_rows = X.shape[1] if transposed else X.shape[0]
+    n_searched = n_rows - n_rows % LANES if len(trees) else 0
+    tile = max(n_rows, 1) if transposed else TILE
+    steps = iota(LANES) * X.shape[1]
+    for first in range(0, n_rows, tile):
+        for column in range(len(bins.feature)):
+            feature = bins.feature[column]
+            n_edges = bins.edge_starts[column + 1] - bins.edge_starts[column]
+            for row in range(first, min(first + tile, n_rows), LANES):
+                if row < n_searched:
+                    if transposed:
+                        values = load(X, feature * n_rows + row, LANES)
+                    else:
+                        values = gather(X[row:], steps + feature)
+                    narrow = convert(values, np.float32)
+                    found, tied = _search(narrow, trees, column * N_BINS, n_edges)
+                    at = column * out.shape[1] + start + row
+                    store(out, at, convert(found, np.uint8))
+                    if not bitmask(tied):
+                        continue
+                for i in range(row, min(row + LANES, n_rows)):
+                    value = X[feature, i] if transposed else X[i, feature]
+                    out[column, start + i] = _bin_of(value, bins, column)
+
+
+@kernel
+def bin_sparse(
+    data: np.ndarray,
+    columns: np.ndarray,
+    indptr: np.ndarray,
+    bins: Bins,
+    out: np.ndarray,
+    start: int,
+) -> None:
+    """Bin CSR rows into `out[:, start:]`. `columns` is each entry's, or -1."""
+    n_rows = len(indptr) - 1
+    for column in range(len(bins.feature)):
+        out[column, start : start + n_rows] = _bin_of(0.0, bins, column)
+    for row in range(n_rows):
+        for k in range(indptr[row], indptr[row + 1]):
+            column = columns[k]
+            if column >= 0:
+                out[column, start + row] = _bin_of(data[k], bins, column)
+
+
+@kernel
+def transpose(by_column: np.ndarray, by_row: np.ndarray, start: int, stop: int) -> None:
+    """Copy rows `start:stop` of column-major bins to row-major bins."""
+    for first in range(start, stop, TILE):
+        for column in range(np.uint64(by_row.shape[1])):
+            for row in range(np.uint64(first), np.uint64(min(first + TILE, stop))):
+                by_row[row, column] = by_column[column, row]

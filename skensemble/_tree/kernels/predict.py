@@ -1,0 +1,347 @@
+"""Sending binned rows through trees.
+
+Bins are column-major. A small tree is applied a node at a time to all rows, rows
+as lanes. A large one is walked by many rows in turn, so their cache misses overlap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._simd.jit import helper, inline, kernel
+from ..._simd.vector import (
+    LANES,
+    Vector,
+    bitmask,
+    compress,
+    convert,
+    count_bits,
+    gather,
+    iota,
+    lane,
+    load,
+    lookup,
+    maximum,
+    pick,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from .nodes import (
+    ALL_OUTPUTS,
+    CHILD,
+    COLUMN_SHIFT,
+    RULE,
+    Forest,
+    column_of,
+    goes_right,
+    side_of,
+)
+
+BLOCK = 4096
+MAX_SLOTS = 256
+"""A tree with more leaves than a byte can number is walked."""
+
+WALKERS = 512
+
+_FEW_ROWS = 6
+
+
+class WalkScratch(NamedTuple):
+    """One thread's buffers for a block of rows."""
+
+    slots: np.ndarray
+    """Each row's leaf so far. A left child keeps its parent's slot."""
+    slot_of_node: np.ndarray
+    node_of_slot: np.ndarray
+    slot_values: np.ndarray
+    lists: np.ndarray
+    """Rows and their nodes: those that walk, are at a level set, and have arrived."""
+    fetched: np.ndarray
+    leaves: np.ndarray
+    words: np.ndarray
+
+
+@inline
+def _in_level_set(bins: Vector, set_bytes: Vector) -> Vector:
+    powers = splat(np.uint8(1), 32) << (convert(iota(32), np.uint8) & 7)
+    return lookup(set_bytes, bins >> 3) & lookup(powers, bins) != 0
+
+
+@helper
+def _fill_slots(
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    bins: np.ndarray,
+    start: int,
+    n: int,
+    scratch: WalkScratch,
+) -> int:
+    """Find each row's slot, and return the number of slots."""
+    slots, n_slots = scratch.slots, 1
+    for i in range(0, n, 64):
+        store(slots, i, splat(np.uint8(0), 64))
+    scratch.slot_of_node[0] = 0
+    for node in range(len(nodes)):
+        rule, child = np.int64(nodes[node, RULE]), nodes[node, CHILD]
+        slot = scratch.slot_of_node[node]
+        if child < 0:
+            scratch.node_of_slot[slot] = node
+            continue
+        at = column_of(rule, level_sets) * bins.shape[1] + start
+        if rule >= 0:
+            for i in range(0, n, 64):
+                now, right = (
+                    load(slots, i, 64),
+                    goes_right(rule, load(bins, at + i, 64)),
+                )
+                store(slots, i, where((now == slot) & right, n_slots, now))
+        else:
+            for k in range(min(8, len(level_sets) - ~rule - 1)):
+                scratch.words[k] = level_sets[~rule + 1 + k]
+            set_bytes = reinterpret(load(scratch.words, 0, 8), np.uint8)
+            for i in range(0, n, 64):
+                now = load(slots, i, 64)
+                right = _in_level_set(load(bins, at + i, 64), set_bytes)
+                store(slots, i, where((now == slot) & right, n_slots, now))
+        scratch.slot_of_node[child], scratch.slot_of_node[child + 1] = slot, n_slots
+        n_slots += 1
+    return n_slots
+
+
+@inline
+def _step(
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    bins: np.ndarray,
+    row: int,
+    node: int,
+) -> int:
+    """Return the child that one row goes to."""
+    rule = np.int64(nodes[np.uint64(node), RULE])
+    bin = np.int64(bins[np.uint64(column_of(rule, level_sets)), np.uint64(row)])
+    return nodes[np.uint64(node), CHILD] + side_of(rule, level_sets, bin)
+
+
+@inline
+def _append(lists: np.ndarray, n: int, row: Vector, node: Vector, mask: Vector) -> int:
+    """Add the masked lanes to a list of rows and their nodes. Return its length."""
+    store(lists, n, compress(row, mask))
+    store(lists, lists.shape[1] + n, compress(node, mask))
+    return n + count_bits(bitmask(mask))
+
+
+@inline
+def _fetch(
+    nodes: np.ndarray, bins: np.ndarray, start: int, n: int, scratch: WalkScratch
+) -> None:
+    """Read each walking row's node, and then the bin that it tests.
+
+    Plain loops of independent loads beat gathering into vectors.
+    """
+    walking, words, places = scratch.lists[0], scratch.fetched[0], scratch.fetched[1]
+    all_words = nodes.view(np.int64)
+    for k in range(n):
+        words[k] = all_words[np.uint32(walking[1, k]), 0]
+    for k in range(0, n, LANES):
+        # A leaf's rule reads as one on column 0, and so does a level set's.
+        column = maximum(convert(load(words, k, LANES), np.int32), 0) >> COLUMN_SHIFT
+        row = convert(load(walking, k, LANES), np.int64) + start
+        store(places, k, convert(column, np.int64) * bins.shape[1] + row)
+    for k in range(n):
+        scratch.slots[k] = lane(load(bins, places[k], 1), 0)
+
+
+@helper
+def _walk(
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    bins: np.ndarray,
+    start: int,
+    n: int,
+    scratch: WalkScratch,
+    leaves: np.ndarray,
+) -> None:
+    """Step `n` rows down a level at a time, setting aside those that reach a leaf."""
+    walking, at_sets, arrived = scratch.lists[0], scratch.lists[1], scratch.lists[2]
+    for k in range(0, n, LANES):
+        store(walking[0], k, iota(LANES) + k)
+        store(walking[1], k, splat(np.int32(0), LANES))
+    n_walking, n_arrived = n, 0
+    while n_walking:
+        _fetch(nodes, bins, start, n_walking, scratch)
+        kept = n_at_sets = 0
+        for k in range(0, n_walking, LANES):
+            inside, words = iota(LANES) < n_walking - k, load(scratch.fetched, k, LANES)
+            row, node = load(walking[0], k, LANES), load(walking[1], k, LANES)
+            rule, child = convert(words, np.int32), convert(words >> 32, np.int32)
+            bin = convert(load(scratch.slots, k, LANES), np.int32)
+            ahead = where((bin - (rule >> 8 & 1)) & 255 > rule & 255, child + 1, child)
+            kept = _append(walking, kept, row, ahead, inside & ((child | rule) >= 0))
+            n_arrived = _append(arrived, n_arrived, row, node, inside & (child < 0))
+            if len(level_sets):
+                n_at_sets = _append(at_sets, n_at_sets, row, node, inside & (rule < 0))
+        for k in range(n_at_sets):
+            to, own = np.uint64(kept + k), at_sets[0, k]
+            walking[0, to] = own
+            walking[1, to] = _step(nodes, level_sets, bins, start + own, at_sets[1, k])
+        n_walking = kept + n_at_sets
+    for k in range(n):
+        leaves[np.uint64(arrived[0, k])] = arrived[1, k]
+
+
+@inline
+def _suits_lanes(nodes: np.ndarray, n: int) -> bool:
+    return n >= 16 and len(nodes) < min(2 * MAX_SLOTS, 4 * n)
+
+
+@helper
+def find_leaves(
+    nodes: np.ndarray,
+    level_sets: np.ndarray,
+    bins: np.ndarray,
+    start: int,
+    n: int,
+    scratch: WalkScratch,
+    leaves: np.ndarray,
+) -> None:
+    """Find the leaves of `n` rows from `start`, a multiple of 64. n <= BLOCK."""
+    if _suits_lanes(nodes, n):
+        _fill_slots(nodes, level_sets, bins, start, n, scratch)
+        for i in range(n):
+            leaves[i] = scratch.node_of_slot[scratch.slots[i]]
+        return
+    for first in range(0, n, WALKERS):
+        count, out = min(WALKERS, n - first), leaves[first:]
+        _walk(nodes, level_sets, bins, start + first, count, scratch, out)
+
+
+@inline
+def _add_leaf(
+    leaf: np.ndarray, values: np.ndarray, scores: np.ndarray, row: int
+) -> None:
+    output, at = leaf[RULE], np.uint64(~leaf[CHILD])
+    if output != ALL_OUTPUTS:
+        scores[np.uint64(output), np.uint64(row)] += values[at]
+    else:
+        for k in range(np.uint64(len(scores))):
+            scores[k, np.uint64(row)] += values[at + k]
+
+
+@inline
+def _add_by_slot(
+    nodes: np.ndarray,
+    values: np.ndarray,
+    n_slots: int,
+    n: int,
+    scratch: WalkScratch,
+    scores: np.ndarray,
+) -> None:
+    table = scratch.slot_values
+    for slot in range(n_slots):
+        table[slot] = values[~nodes[scratch.node_of_slot[slot], CHILD]]
+    for i in range(0, n - 7, 8):
+        slots = convert(load(scratch.slots, i, 8), np.int64)
+        if n_slots <= 32:
+            found = pick(table, 0, 32, slots)
+        elif n_slots <= 64:
+            found = pick(table, 0, 64, slots)
+        else:
+            found = gather(table, slots)
+        store(scores, i, load(scores, i, 8) + found)
+    for i in range(n - n % 8, n):
+        scores[i] += table[scratch.slots[i]]
+
+
+@kernel
+def add_trees(
+    forest: Forest,
+    first: int,
+    stop: int,
+    one_output_a_tree: bool,
+    bins: np.ndarray,
+    scratch: WalkScratch,
+    scores: np.ndarray,
+) -> None:
+    """Add the predictions of trees `first:stop` to `scores`, (outputs, rows)."""
+    starts, n_rows = forest.starts, scores.shape[1]
+    for tree in range(first, stop):
+        nodes = forest.nodes[starts[tree, 0] : starts[tree + 1, 0]]
+        level_sets = forest.level_sets[starts[tree, 1] :]
+        values = forest.values[starts[tree, 2] :]
+        if n_rows < _FEW_ROWS:
+            for row in range(n_rows):
+                node = 0
+                while nodes[np.uint64(node), CHILD] >= 0:
+                    node = _step(nodes, level_sets, bins, row, node)
+                _add_leaf(nodes[np.uint64(node)], values, scores, row)
+            continue
+        for start in range(0, n_rows, BLOCK):
+            n = min(BLOCK, n_rows - start)
+            if one_output_a_tree and _suits_lanes(nodes, n):
+                n_slots = _fill_slots(nodes, level_sets, bins, start, n, scratch)
+                out = scores[nodes[-1, RULE]][start:]
+                _add_by_slot(nodes, values, n_slots, n, scratch, out)
+                continue
+            find_leaves(nodes, level_sets, bins, start, n, scratch, scratch.leaves)
+            for i in range(n):
+                _add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
+
+
+@kernel
+def tabulate_stumps(
+    forest: Forest, n_outputs: int, starts: np.ndarray, tables: np.ndarray
+) -> None:
+    """Add stumps to `tables`, (bins, outputs). Column j's begin at `starts[j]`."""
+    for tree in range(len(forest.starts) - 1):
+        nodes = forest.nodes[forest.starts[tree, 0] :]
+        level_sets = forest.level_sets[forest.starts[tree, 1] :]
+        values = forest.values[forest.starts[tree, 2] : forest.starts[tree + 1, 2]]
+        rule = np.int64(nodes[0, RULE])
+        column = column_of(rule, level_sets)
+        for bin in range(starts[column + 1] - starts[column]):
+            leaf = nodes[1 + side_of(rule, level_sets, bin)]
+            row, at = tables[starts[column] + bin], ~leaf[CHILD]
+            if leaf[RULE] != ALL_OUTPUTS:
+                row[leaf[RULE]] += values[at]
+            else:
+                for k in range(n_outputs):
+                    row[k] += values[at + k]
+
+
+@kernel
+def sum_tables(
+    tables: np.ndarray, starts: np.ndarray, bins: np.ndarray, scores: np.ndarray
+) -> None:
+    """Set scores to the sum of one row of `tables` a column, outputs as lanes."""
+    width, last = tables.shape[1], scores.shape[1] - 1
+    for first in range(0, len(scores), 8):
+        for row in range(0, last + 1, 2):
+            other = min(row + 1, last)  # two rows, so that two chains of sums overlap
+            a = b = splat(0.0, 8)
+            for column in range(len(bins)):
+                at = starts[column] * width + first
+                a += load(tables, at + width * bins[column, np.uint64(row)], 8)
+                b += load(tables, at + width * bins[column, np.uint64(other)], 8)
+            for k in range(min(8, len(scores) - first)):
+                scores[first + k, other], scores[first + k, row] = (
+                    lane(b, k),
+                    lane(a, k),
+                )
+
+
+@kernel
+def apply_trees(
+    forest: Forest, bins: np.ndarray, scratch: WalkScratch, leaves: np.ndarray
+) -> None:
+    """Write each row's leaf in each tree to `leaves`, (trees, rows)."""
+    starts = forest.starts
+    for tree in range(len(leaves)):
+        nodes = forest.nodes[starts[tree, 0] : starts[tree + 1, 0]]
+        level_sets = forest.level_sets[starts[tree, 1] :]
+        for start in range(0, leaves.shape[1], BLOCK):
+            n = min(BLOCK, leaves.shape[1] - start)
+            find_leaves(
+                nodes, level_sets, bins, start, n, scratch, leaves[tree][start:]
+            )

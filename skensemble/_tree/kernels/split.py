@@ -1,0 +1,345 @@
+"""The search for a node's best split, in 16 columns' histograms at once.
+
+For three or more classes the histogram of all rows is followed by one for each
+class. Their cells are narrow, with the count as hessian and the weight as gradient.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._simd.jit import helper, inline, record
+from ..._simd.vector import (
+    LANES,
+    Vector,
+    bitmask,
+    convert,
+    count_bits,
+    fma,
+    iota,
+    load,
+    maximum,
+    minimum,
+    short_loop,
+    shuffler,
+    splat,
+    store,
+    where,
+)
+from .histogram import NARROW, clear, read_cell
+
+MISSING_RIGHT = 256
+"""A cut is the last bin on the left, plus this if missing values go right."""
+
+NOISE_STARTS = 4096
+
+CUT = np.dtype(
+    [
+        *record("column rule gradient hessian rows", "gain").descr,
+        ("sides", np.uint8, 256),
+    ],
+    align=True,
+)
+"""A thread's best split, with the sums on its left. The rule is -1 for categories."""
+
+_hessians = shuffler(lambda n: range(0, n, n // LANES))
+_gradients = shuffler(lambda n: range(1, n, n // LANES))
+_counts = shuffler(lambda n: range(n // LANES - 2, n, n // LANES))
+
+
+class Node(NamedTuple):
+    """A node's sums and the limits on its split, in the histogram's units."""
+
+    gradient: int
+    hessian: int
+    rows: int
+    width: int
+    min_rows: int
+    min_hessian: int
+    l2: float
+    smoothing: float
+    """The hessian that pulls a level's mean toward the node's, when sorting levels."""
+    n_classes: int
+    """The number of class histograms, or 0."""
+    pivot: int
+    """The class whose share sorts the levels."""
+    constrained: bool
+    lower: float
+    upper: float
+    noise: float
+    """The scale of the random bonus that each cut's gain gets."""
+    noise_start: int
+    first_cut: int
+    cut_step: int
+    """Only every `cut_step`-th bin from `first_cut` on is tried as a cut."""
+
+
+class SplitScratch(NamedTuple):
+    """One thread's buffers for searching."""
+
+    sorted_cells: np.ndarray
+    keys: np.ndarray
+    levels: np.ndarray
+    class_left: np.ndarray
+    class_totals: np.ndarray
+    noise: np.ndarray
+    n_levels: np.ndarray
+
+
+class Split(NamedTuple):
+    """A cut, with the sums on its left."""
+
+    threshold: int
+    next_bin: int
+    """The first bin with rows on the right, or 0."""
+    missing_right: int
+    gradient: int
+    hessian: int
+    rows: int
+
+
+@inline
+def plain_node(
+    gradient: int,
+    hessian: int,
+    rows: int,
+    width: int,
+    min_rows: int,
+    n_classes: int,
+    pivot: int,
+) -> Node:
+    """Make a node without penalty, constraint or noise."""
+    # fmt: off
+    return Node(
+        gradient, hessian, rows, width, min_rows, min_hessian=0, l2=0.0, smoothing=0.0,
+        n_classes=n_classes, pivot=pivot, constrained=False, lower=0.0, upper=0.0,
+        noise=0.0, noise_start=0, first_cut=0, cut_step=1,
+    )
+    # fmt: on
+
+
+@inline
+def best_of(found: np.ndarray) -> int:
+    """Pick among the threads' cuts. The first column wins a tie, as on one thread."""
+    winner = 0
+    for shard in range(1, len(found)):
+        a, best = found[shard], found[winner]
+        if a.gain > best.gain or (a.gain == best.gain and a.column < best.column):
+            winner = shard
+    return winner
+
+
+@inline
+def _class_gain(
+    cells: np.ndarray,
+    at: int,
+    size: int,
+    left: Vector,
+    node: Node,
+    scratch: SplitScratch,
+) -> Vector:
+    """Take in one more bin of each class, and sum the classes' squared imbalances."""
+    share = left * (1 / node.gradient)
+    total = splat(np.float32(0), LANES)
+    for k in range(node.n_classes):
+        short_loop()
+        cell = load(cells, at + (k + 1) * size, 32)
+        weight = load(scratch.class_left, k * LANES, LANES) + _gradients(cell, cell)
+        store(scratch.class_left, k * LANES, weight)
+        excess = convert(weight, np.float32) - share * scratch.class_totals[k]
+        total = fma(excess, excess, total)
+    return total
+
+
+@inline
+def _gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vector:
+    """Rate a cut. Without constraints this is the gain, less a constant, times H.
+
+    G_l²/H_l + G_r²/H_r - G²/H would cancel in float32; this form of it does not.
+    """
+    gradient, hessian = _gradients(sums, sums), _hessians(sums, sums)
+    g_left = convert(gradient, np.float32)
+    g_right = convert(node.gradient - gradient, np.float32)
+    h_left = convert(hessian, np.float32) + node.l2
+    h_right = convert(node.hessian - hessian, np.float32) + node.l2
+    if node.constrained:
+        left = minimum(maximum(g_left / h_left, node.lower), node.upper)
+        right = minimum(maximum(g_right / h_right, node.lower), node.upper)
+        whole = min(
+            max(node.gradient / (node.hessian + node.l2), node.lower), node.upper
+        )
+        gain = g_left * (left - whole) + g_right * (right - whole)
+        gain = where(signs * (right - left) >= 0, gain, -np.inf)
+    else:
+        imbalance = g_left * h_right - g_right * h_left
+        gain = imbalance * (imbalance / (h_left * h_right))
+    gain = fma(noise, node.noise, gain)
+    return where(_both_reach(hessian, node.hessian, node.min_hessian), gain, -1)
+
+
+@inline
+def _both_reach(left: Vector, total: int, least: int) -> Vector:
+    return (left >= least) & (left <= total - least)
+
+
+@inline
+def _scan(
+    cells: np.ndarray,
+    n_bins: int,
+    lanes: int,
+    node: Node,
+    signs: Vector,
+    scratch: SplitScratch,
+    span: int,
+) -> Any:
+    best, cuts = splat(np.float32(-1), LANES), splat(np.int32(0), LANES)
+    in_use = splat(np.int32(lanes), LANES) >> iota(LANES) & 1 > 0
+    missing = load(cells, 0, span)
+    has_missing = bitmask(_counts(missing, missing) != 0) != 0
+    # Bin 0 is first on the left. Then, if it has rows, it is left out.
+    for first in range(1 + has_missing):
+        sums = missing ^ missing
+        clear(scratch.class_left, node.n_classes * LANES)
+        next_cut = node.first_cut
+        for bin in range(first, n_bins - 1):
+            sums += load(cells, bin * span, span)
+            counts = _counts(sums, sums)
+            if bin & 7 == 7 and not bitmask(
+                (counts <= node.rows - node.min_rows) & in_use
+            ):
+                break
+            if node.n_classes:
+                weight = _gradients(sums, sums)
+                left = convert(weight, np.float32)
+                right = convert(node.gradient - weight, np.float32)
+                gain = _class_gain(
+                    cells, bin * span, n_bins * span, left, node, scratch
+                )
+                gain /= left * right
+            elif bin >= next_cut:
+                next_cut += node.cut_step if bin else 0
+                noise = load(scratch.noise, node.noise_start + bin * LANES, LANES)
+                gain = _gain(sums, node, signs, noise)
+            else:
+                continue
+            better = _both_reach(counts, node.rows, node.min_rows)
+            better &= gain > best
+            best = where(better, gain, best)
+            cuts = where(better, bin + first * MISSING_RIGHT, cuts)
+    return where(in_use, best, -1), cuts
+
+
+@helper
+def _sort_levels(
+    cells: np.ndarray, n_bins: int, lane: int, node: Node, scratch: SplitScratch
+) -> int:
+    """Put the bins with rows in `scratch.levels[1]`, by their mean. Count them."""
+    keys, unsorted, levels = scratch.keys, scratch.levels[0], scratch.levels[1]
+    if node.n_classes:
+        mean = scratch.class_totals[node.pivot] / node.gradient
+    else:
+        mean = node.gradient / node.hessian
+    n = 0
+    for bin in range(n_bins):
+        short_loop()
+        gradient, hessian, rows = read_cell(cells, bin, lane, node.width)
+        if node.n_classes:
+            hessian = gradient
+            gradient = read_cell(cells, (node.pivot + 1) * n_bins + bin, lane, NARROW)[
+                0
+            ]
+        key = np.float32(
+            (gradient - mean * hessian) / (hessian + node.smoothing + 1e-9)
+        )
+        # Integers in the floats' order, with the bin as the low byte to break ties.
+        bits = np.int64(key.view(np.int32))
+        keys[np.uint64(n)] = ((bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~255) | bin
+        unsorted[np.uint64(n)] = bin
+        n += rows > 0
+    store(keys, n, splat(np.int32(2**31 - 1), LANES))
+    for i in range(n):
+        rank = 0
+        for first in range(0, n, LANES):
+            short_loop()
+            rank += count_bits(bitmask(load(keys, first, LANES) < keys[i]))
+        levels[np.uint64(rank)] = unsorted[i]
+    return n
+
+
+@helper
+def best_cuts(
+    cells: np.ndarray,
+    n_bins: int,
+    lanes: int,
+    categorical: bool,
+    node: Node,
+    signs: Vector,
+    scratch: SplitScratch,
+) -> Any:
+    """Return each lane's best gain, or -1, and its cut.
+
+    `lanes` has a bit for each lane to search. Categories are sorted, and then cut
+    like numbers.
+    """
+    width = node.width
+    if categorical:
+        ordered, n_sorted = scratch.sorted_cells, n_bins + 1
+        clear(ordered, (node.n_classes + 1) * n_sorted * LANES * width)
+        for lane in range(LANES):
+            if not lanes >> lane & 1:
+                continue
+            n_levels = _sort_levels(cells, n_bins, lane, node, scratch)
+            scratch.n_levels[lane] = max(n_levels - 2, 0)
+            for k in range(node.n_classes + 1):
+                for rank in range(n_levels):
+                    short_loop()
+                    source = (k * n_bins + scratch.levels[1, rank]) * LANES + lane
+                    target = (k * n_sorted + rank + 1) * LANES + lane
+                    for half in range(0, width, 2):
+                        cell = load(cells, source * width + half, 2)
+                        store(ordered, target * width + half, cell)
+        cells, n_bins = ordered, n_sorted
+    if width == NARROW:
+        return _scan(cells, n_bins, lanes, node, signs, scratch, 32)
+    return _scan(cells, n_bins, lanes, node, signs, scratch, 64)
+
+
+@helper
+def describe_cut(
+    cells: np.ndarray,
+    n_bins: int,
+    categorical: bool,
+    lane: int,
+    cut: int,
+    node: Node,
+    scratch: SplitScratch,
+    sides: np.ndarray,
+) -> Split:
+    """Describe a cut from `best_cuts`; for categories, also fill `sides`.
+
+    A level or a missing value that the node has not seen goes to the larger child.
+    """
+    threshold, missing_right = cut % MISSING_RIGHT, cut // MISSING_RIGHT
+    n_levels = _sort_levels(cells, n_bins, lane, node, scratch) if categorical else 0
+    gradient = hessian = rows = 0
+    for i in range(missing_right, threshold + (not categorical)):
+        short_loop()
+        bin = np.int64(scratch.levels[1, i]) if categorical else i
+        cell = read_cell(cells, bin, lane, node.width)
+        gradient, hessian, rows = gradient + cell[0], hessian + cell[1], rows + cell[2]
+    larger = int(2 * rows <= node.rows)
+    next_bin = 0
+    if categorical:
+        for first in range(0, 256, 64):
+            store(sides, first, splat(np.uint8(larger), 64))
+        for rank in range(n_levels):
+            short_loop()
+            sides[scratch.levels[1, rank]] = rank >= threshold
+    else:
+        if read_cell(cells, 0, lane, node.width)[2] == 0:
+            missing_right = larger
+        for bin in range(threshold + 1, n_bins):
+            if read_cell(cells, bin, lane, node.width)[2]:
+                next_bin = bin
+                break
+    return Split(threshold, next_bin, missing_right, gradient, hessian, rows)

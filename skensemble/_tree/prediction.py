@@ -1,0 +1,138 @@
+"""Predicting with a forest, in blocks of rows on threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.workers import count_threads, run_blocks
+from .._simd.arrays import aligned_zeros, blocks, round_up
+from .._simd.vector import LANES
+from .binning import Binner, count_bins
+from .forest import count_trees
+from .kernels import predict as kernels
+from .kernels.binning import TILE, Bins
+from .kernels.nodes import Forest
+from .kernels.predict import BLOCK, MAX_SLOTS, WALKERS
+
+_WORTH_THREADS = 2**21  # visits to a node of a small tree: about half a millisecond
+_LONGEST_TASK = 2**29
+
+
+def prediction_scratch(n_rows: int = BLOCK) -> kernels.WalkScratch:
+    """Allocate one thread's buffers for prediction."""
+    allocate = aligned_zeros if n_rows >= TILE else np.empty
+    return kernels.WalkScratch(
+        allocate(BLOCK, np.uint8),
+        np.empty(2 * MAX_SLOTS, np.uint8),
+        np.empty(MAX_SLOTS, np.uint32),
+        allocate(MAX_SLOTS, np.float64),
+        allocate((3, 2, WALKERS + LANES), np.int32),
+        allocate((2, WALKERS + LANES), np.int64),
+        np.empty(BLOCK, np.uint32),
+        np.empty(8, np.uint32),
+    )
+
+
+def tabulate_stumps(
+    forest: Forest, bins: Bins, n_outputs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Collapse stumps to one table for each column. Also return where each starts."""
+    starts = np.append(0, np.cumsum(count_bins(bins)))
+    tables = aligned_zeros((int(starts[-1]), round_up(n_outputs, 8)), np.float64)
+    kernels.tabulate_stumps(forest, n_outputs, starts, tables)
+    return tables, starts
+
+
+class Predictor:
+    """Sends one table through a forest.
+
+    `one_output_a_tree` says that all leaves of a tree add to the same output.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        bins: Bins,
+        forest: Forest,
+        n_outputs: int,
+        one_output_a_tree: bool,
+        n_jobs: int | None,
+    ) -> None:
+        self.binner, self.forest, self.n_jobs = Binner(X, bins), forest, n_jobs
+        self.n_outputs, self.one_output_a_tree = n_outputs, one_output_a_tree
+        self.n_rows = self.binner.n_rows
+
+    def sums(self, bounds: Sequence[int]) -> np.ndarray:
+        """Sum the trees between each two bounds: (members, outputs, rows)."""
+        out = np.empty((len(bounds) - 1, self.n_outputs, self.n_rows))
+
+        are_stumps = self.n_rows >= LANES and np.all(
+            np.diff(self.forest.starts[:, 0]) == 3
+        )
+        tabulated = None
+        if are_stumps and len(out) == 1:
+            tabulated = tabulate_stumps(self.forest, self.binner.bins, self.n_outputs)
+
+        def predict(part: slice) -> None:
+            n = part.stop - part.start
+            binned, scratch = self.binner.block(part), prediction_scratch(n)
+            allocate = aligned_zeros if n >= TILE else np.zeros
+            for member in range(len(out)):
+                scores = allocate((self.n_outputs, n), np.float64)
+                if tabulated:
+                    kernels.sum_tables(*tabulated, binned, scores)
+                else:
+                    self._add(
+                        bounds[member], bounds[member + 1], binned, scratch, scores
+                    )
+                out[member, :, part] = scores
+
+        self._in_blocks(predict)
+        return out
+
+    def staged(self, bounds: Sequence[int], step: int) -> Iterator[np.ndarray]:
+        """Yield `sums`, in one array, after each `step` more trees of each member."""
+        binned = self.binner.block(slice(0, self.n_rows))
+        scratch = prediction_scratch()
+        out = np.zeros((len(bounds) - 1, self.n_outputs, self.n_rows))
+        for done in range(0, np.diff(bounds).max(), step):
+            for member, scores in enumerate(out):
+                first = bounds[member] + done
+                stop = min(first + step, bounds[member + 1])
+                self._add(first, stop, binned, scratch, scores)
+            yield out
+
+    def leaves(self) -> np.ndarray:
+        """Return each row's leaf in each tree: (rows, trees)."""
+        out = np.empty((count_trees(self.forest), self.n_rows), np.int32)
+
+        def apply(part: slice) -> None:
+            found = np.empty((len(out), part.stop - part.start), np.uint32)
+            binned = self.binner.block(part)
+            kernels.apply_trees(self.forest, binned, prediction_scratch(), found)
+            out[:, part] = found
+
+        self._in_blocks(apply)
+        return out.T
+
+    def _add(
+        self, first: int, stop: int, binned: np.ndarray, scratch: Any, scores: Any
+    ) -> None:
+        kernels.add_trees(
+            self.forest, first, stop, self.one_output_a_tree, binned, scratch, scores
+        )
+
+    def _in_blocks(self, function: Callable[[slice], None]) -> None:
+        n_trees, n_nodes = count_trees(self.forest), len(self.forest.nodes)
+        row_cost = min(n_nodes // 64, 64 * n_trees) + n_trees + self.binner.n_features
+        if self.n_rows * row_cost < _WORTH_THREADS:
+            function(slice(0, self.n_rows))
+            return
+        # Small trees want the bins to stay in cache, and large ones the tree.
+        size = BLOCK if n_nodes < 2 * MAX_SLOTS * n_trees else 8 * BLOCK
+        size = min(size, 2**22 // self.binner.n_features, _LONGEST_TASK // row_cost)
+        n_threads = count_threads(self.n_jobs)
+        n_parts = round_up(-(-self.n_rows // max(size, TILE)), n_threads)
+        parts = blocks(self.n_rows, round_up(-(-self.n_rows // n_parts), TILE))
+        run_blocks(function, parts, n_threads)

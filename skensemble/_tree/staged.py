@@ -1,0 +1,138 @@
+"""The methods of boosters, which add up scores round by round.
+
+Scores have the shape (..., outputs, rows).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+
+from .._core.docs import shared_docs
+from .._core.scores import checked_score
+
+ROUNDS_PER_REPORT = 10
+
+_documented = shared_docs()
+
+
+def _for_both_classes(scores: np.ndarray) -> np.ndarray:
+    return scores[..., 0, :, None] * (-1.0, 1.0)
+
+
+def to_probabilities(scores: np.ndarray) -> np.ndarray:
+    """Turn log-odds into probabilities of shape (..., rows, classes)."""
+    if scores.shape[-2] == 1:
+        return expit(_for_both_classes(scores))
+    shares = scores - scores.max(axis=-2, keepdims=True)
+    np.exp(shares, out=shares)
+    shares *= 1 / shares.sum(axis=-2, keepdims=True)
+    return np.swapaxes(shares, -1, -2)
+
+
+class Staged(ABC):
+    """Predictions and scores by round."""
+
+    @abstractmethod
+    def _scores(self, X: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]: ...
+
+    @abstractmethod
+    def _to_predictions(self, scores: np.ndarray) -> np.ndarray: ...
+
+    @_documented
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict after each round.
+
+        $yields
+        """
+        return map(self._to_predictions, self._staged_scores(X))
+
+    @_documented
+    def staged_score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """Score after each round, by accuracy or R².
+
+        Parameters
+        ----------
+        $training
+
+        Yields
+        ------
+        float
+            The score after each round in turn.
+        """
+        stages = self.staged_predict(X)
+        return (checked_score(self, y, stage, sample_weight) for stage in stages)
+
+
+class ScoringClassifier(ClassifierMixin, Staged):
+    """A classifier whose scores are log-odds."""
+
+    classes_: np.ndarray
+
+    def _to_predictions(self, scores: np.ndarray) -> np.ndarray:
+        if scores.shape[-2] == 1:
+            return self.classes_[(scores[..., 0, :] > 0).view(np.uint8)]
+        return self.classes_[scores.argmax(axis=-2)]
+
+    @staticmethod
+    def _to_decisions(scores: np.ndarray) -> np.ndarray:
+        return scores[0].copy() if len(scores) == 1 else scores.T.copy()
+
+    @_documented
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class.
+
+        $returns_labels
+        """
+        return self._to_predictions(self._scores(X))
+
+    @_documented
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Predict log-odds.
+
+        $returns_scores
+        """
+        return self._to_decisions(self._scores(X))
+
+    @_documented
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict probabilities.
+
+        $returns_probabilities
+        """
+        return to_probabilities(self._scores(X))
+
+    @_documented
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the probabilities' logarithms.
+
+        $returns_probabilities
+        """
+        if len(scores := self._scores(X)) == 1:
+            return log_expit(_for_both_classes(scores))
+        return log_softmax(scores, axis=0).T
+
+    @_documented
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict log-odds after each round.
+
+        $yields
+        """
+        return map(self._to_decisions, self._staged_scores(X))
+
+    @_documented
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict probabilities after each round.
+
+        $yields
+        """
+        return map(to_probabilities, self._staged_scores(X))

@@ -1,0 +1,113 @@
+"""Trees for Treelite."""
+
+from typing import Any
+
+import numpy as np
+
+from .._tree.unpacking import Tree
+from ._trees import holds_votes, unpacked_trees
+
+_MAX_TREELITE_LEVEL = 2**24
+
+
+def to_treelite(model: Any) -> Any:
+    """Convert a tree model to a `treelite.Model`.
+
+    It predicts what `predict` does for a regressor and `predict_proba` for a
+    classifier; for a boosted one of two classes, the second class's alone.
+
+    Treelite takes numbers only. Give it a categorical feature as it is if its levels
+    are whole numbers from 0 to 2**24, and otherwise as positions in `categories_`.
+    Give it dates as seconds since 1970.
+
+    Parameters
+    ----------
+    model : fitted tree model
+        A bagging, gradient boosting or AdaBoost model.
+
+    Returns
+    -------
+    treelite.Model
+        The same trees, in float64.
+
+    Examples
+    --------
+    >>> import treelite
+    >>> from sklearn.datasets import load_iris
+    >>> from skensemble import BaggingTree, export
+    >>> X, y = load_iris(return_X_y=True)
+    >>> converted = export.to_treelite(BaggingTree(random_state=0).fit(X, y))
+    >>> treelite.gtil.predict(converted, X[:1]).round(2)
+    array([[[1., 0., 0.]]])
+    """
+    from treelite import model_builder as treelite
+
+    trees = list(unpacked_trees(model, averaged=True))
+    width = trees[0].values.shape[1]
+    by_class = width > 1 and model._one_output_a_tree and not holds_votes(model)
+    outputs = [k % width if by_class else -(width > 1) for k in range(len(trees))]
+    task, link = "kRegressor", "identity"
+    if width > 1:
+        task, link = (
+            "kMultiClf",
+            "identity_multiclass" if holds_votes(model) else "softmax",
+        )
+    elif hasattr(model, "classes_"):
+        task, link = "kBinaryClf", "sigmoid"
+    leaf_shape = (1, 1 if by_class else width)
+    builder = treelite.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=treelite.Metadata(
+            model.n_features_in_, task, False, 1, [width], leaf_shape
+        ),
+        tree_annotation=treelite.TreeAnnotation(len(trees), [0] * len(trees), outputs),
+        postprocessor=treelite.PostProcessorFunc(link),
+        base_scores=[0.0] * width,
+    )
+    codes = [_treelite_codes(levels or []) for levels in model.categories_]
+    for tree, output in zip(trees, outputs, strict=True):
+        builder.start_tree()
+        for node in range(len(tree.left)):
+            builder.start_node(node)
+            _build_node(builder, tree, node, output, codes)
+            builder.sum_hess(tree.weight[node])
+            builder.end_node()
+        builder.end_tree()
+    return builder.commit()
+
+
+def _treelite_codes(levels: list[Any]) -> np.ndarray:
+    are_codes = all(
+        isinstance(level, int | float)
+        and 0 <= level <= _MAX_TREELITE_LEVEL
+        and level % 1 == 0
+        for level in levels
+    )
+    return np.array(levels, int) if are_codes else np.arange(len(levels))
+
+
+def _build_node(
+    builder: Any, tree: Tree, node: int, output: int, codes: list[np.ndarray]
+) -> None:
+    if (left := int(tree.left[node])) < 0:
+        values = tree.values[node].tolist()
+        builder.leaf(values if output < 0 else values[output])
+        return
+    feature, missing_right = int(tree.feature[node]), bool(tree.missing_right[node])
+    test = {
+        "feature_id": feature,
+        "default_left": not missing_right,
+        "left_child_key": left,
+        "right_child_key": int(tree.right[node]),
+    }
+    if node not in tree.right_levels:
+        builder.numerical_test(threshold=tree.threshold[node], opname="<=", **test)
+        return
+    # Listing the side without missing values sends unseen levels where those go.
+    listed = codes[feature][tree.right_levels[node] != missing_right]
+    builder.categorical_test(
+        category_list=listed.tolist(),
+        category_list_right_child=not missing_right,
+        **test,
+    )

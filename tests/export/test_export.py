@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import shap
+import treelite
+from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
+
+from skensemble import AdaBoostStump, BaggingTreeRegressor, export
+
+from ..tree_models import CASES, as_classes, mixed, numbers, output, prebinned, seeded
+
+every_case = pytest.mark.parametrize(("kind", "n_classes"), CASES)
+
+
+def assert_treelite_agrees(model, X, X_coded):
+    predicted = treelite.gtil.predict(export.to_treelite(model), X_coded)[:, 0]
+    expected = output(model, X).reshape(len(X), -1)
+    assert_allclose(predicted, expected[:, -predicted.shape[1] :], atol=1e-6)
+
+
+@every_case
+def test_shap_values_add_up(kind, n_classes):
+    X, y = numbers(400, 4)
+    X[:, 0] += 1.7e9
+    y[::5] += 3
+    X[::5, 1] = X[::9, 0] = np.nan
+    model = seeded(kind, 6).fit(X, as_classes(y, n_classes))
+    X[::7, 2] = np.nan
+    explainer = shap.TreeExplainer(export.to_shap(model))
+    totals = explainer.shap_values(X).sum(axis=1) + explainer.expected_value
+    has_scores = hasattr(model, "decision_function")
+    assert_allclose(
+        totals,
+        model.decision_function(X) if has_scores else output(model, X),
+        atol=1e-6,
+    )
+
+
+def test_shap_values_are_those_of_the_same_tree_in_scikit_learn():
+    X, y = prebinned()
+    ours = BaggingTreeRegressor(1, bootstrap=False, max_depth=4).fit(X, y)
+    theirs = DecisionTreeRegressor(max_depth=4).fit(X, y)
+    values = [
+        shap.TreeExplainer(m).shap_values(X) for m in (export.to_shap(ours), theirs)
+    ]
+    assert_allclose(*values, atol=1e-9)
+
+
+@every_case
+@pytest.mark.parametrize("n_levels", [40, 600])
+def test_treelite_predicts_alike(kind, n_classes, n_levels):
+    X, y = mixed(3000, n_levels)
+    model = seeded(kind, 4).fit(X, as_classes(y, n_classes))
+    X = mixed(500, n_levels + 9, seed=1)[0]
+    codes = {level: code for code, level in enumerate(model.categories_[1])}
+    coded = X.assign(town=X.town.astype(object).map(codes)).to_numpy(float)
+    assert_treelite_agrees(model, X, coded)
+    with pytest.raises(ValueError, match="'town' by category"):
+        export.to_shap(model)
+
+
+def test_treelite_takes_whole_number_levels_as_they_are():
+    X, y = prebinned()
+    model = BaggingTreeRegressor(3, categorical_features=[0, 1]).fit(X * 10, y)
+    assert_treelite_agrees(model, X * 5, X * 5)
+
+
+def test_a_model_without_stumps():
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
+    model = AdaBoostStump().fit(X, [0, 1, 1, 0])
+    assert_treelite_agrees(model, X, X)
+    assert not shap.TreeExplainer(export.to_shap(model)).shap_values(X).any()
+
+
+@every_case
+def test_text_has_every_leaf(kind, n_classes):
+    X, y = mixed()
+    model = seeded(kind, 2).fit(X, as_classes(y, n_classes))
+    text, converted = export.to_text(model), export.to_treelite(model)
+    assert text.count("tree ") == converted.num_tree
+    assert text.count("(weight") == converted.dump_as_json().count("leaf_value")
+    assert len(export.to_text(model, max_trees=1, max_depth=1).splitlines()) == 5
+
+
+def test_text_keeps_names_and_levels_on_their_line():
+    X = mixed(2)[0][[]].assign(**{"a\nb": ["x\ny", "z"]})
+    assert export.to_text(BaggingTreeRegressor(1, bootstrap=False).fit(X, [1, 2])) == (
+        "tree 0\n  'a\\nb' in ['x\\ny']\n    1 (weight 1)\n"
+        "  'a\\nb' in ['z'] or missing\n    2 (weight 1)"
+    )
+
+
+@pytest.mark.parametrize(
+    "function", [export.to_text, export.to_shap, export.to_treelite]
+)
+def test_other_models_are_refused(function):
+    with pytest.raises(TypeError, match="last step"):
+        function(make_pipeline(BaggingTreeRegressor(1)).fit(*numbers()))
+    with pytest.raises(NotFittedError):
+        function(BaggingTreeRegressor())
+
+
+@pytest.mark.parametrize("y", [[0, 0, 1, 1, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 1]])
+def test_infinities_stay_apart_from_missing_values(y):
+    X = np.array([[-np.inf], [1], [np.nan], [np.nan], [np.inf]])
+    for seed in range(3):
+        model = BaggingTreeRegressor(1, bootstrap=False, random_state=seed).fit(X, y)
+        assert_treelite_agrees(model, X, X)

@@ -1,0 +1,94 @@
+"""The compile cache, tried on a small package of its own."""
+
+import importlib
+import shutil
+import sys
+
+import numba
+import pytest
+from numba.core import caching
+
+from skensemble._simd import jit
+
+CALLEE = """
+from ..simd.jit import inline
+from .constants import OFFSET
+@inline
+def offset():
+    return OFFSET + {}
+"""
+CALLER = """
+from ..shared import (
+    callee,
+)
+from ..simd.jit import kernel
+@kernel
+def shifted(x):
+    return x + callee.offset()
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    folder = tmp_path / "toy"
+    for name in ("simd", "shared", "family"):
+        (folder / name).mkdir(parents=True)
+    shutil.copy(jit.__file__, folder / "simd")
+    (folder / "shared/constants.py").write_text("OFFSET = 0")
+    (folder / "shared/callee.py").write_text(CALLEE.format(1))
+    (folder / "family/caller.py").write_text(CALLER)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    return folder
+
+
+def run():
+    """Import the package anew. Return its result and whether the cache served it."""
+    try:
+        shifted = importlib.import_module("toy.family.caller").shifted
+        return shifted(10), bool(shifted.stats.cache_hits)
+    finally:
+        for name in [name for name in sys.modules if name.split(".")[0] == "toy"]:
+            del sys.modules[name]
+
+
+def test_an_edit_to_a_callee_in_another_package_is_noticed(package):
+    assert [run(), run()] == [(11, False), (11, True)]
+    (package / "shared/callee.py").write_text(CALLEE.format(2))
+    assert [run(), run()] == [(12, False), (12, True)]
+    (package / "shared/constants.py").write_text("OFFSET = 5")
+    assert [run(), run()] == [(17, False), (17, True)]
+
+
+def test_bounds_checking_has_entries_of_its_own(package, monkeypatch):
+    run()
+    monkeypatch.setattr(numba.config, "BOUNDSCHECK", not numba.config.BOUNDSCHECK)
+    assert run() == (11, False)
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:-400] + bytes(200) + data[-200:],
+    ],
+)
+def test_a_damaged_cache_is_rebuilt(package, pattern, damage):
+    run()
+    (path,) = package.rglob(pattern)
+    path.write_bytes(damage(path.read_bytes()))
+    assert [run(), run()] == [(11, False), (11, True)]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"), [(caching.os, "replace"), (caching.tempfile, "TemporaryFile")]
+)
+def test_a_full_or_read_only_disk_stops_nothing(package, monkeypatch, owner, name):
+    def refuse(*args, **kwargs):
+        raise OSError("no room")
+
+    monkeypatch.setattr(owner, name, refuse)
+    assert run() == (11, False)

@@ -1,0 +1,67 @@
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+from skensemble._simd import vector as v
+from skensemble._simd import vector_math
+from skensemble._simd.vector import LANES
+
+
+@numba.njit
+def arithmetic(a, b, out):
+    x, y = v.load(a, 0, LANES), v.load(b, 0, LANES)
+    x += 1
+    v.store(out, 0, v.where(x > y, x * y, 3 - y))
+    v.store(out, LANES, v.maximum(x, y) - v.minimum(x, 5))
+    v.store(out, 2 * LANES, v.evens(x, y))
+    v.store(out, 3 * LANES, v.lookup(y, v.iota(LANES) * 3))
+    v.store(out, 4 * LANES, v.gather(b, 15 - v.iota(LANES)))
+    v.prefetch(a, 10**6)
+    return v.reduce_sum(y), v.reduce_max(y), v.bitmask(~(x > y)), v.lane(y, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8])
+def test_operations_match_numpy(dtype):
+    a, b = np.random.default_rng(0).integers(0, 15, (2, LANES)).astype(dtype)
+    out = np.zeros((5, LANES), dtype)
+    scalars = arithmetic(a, b, out)
+    a = a + 1
+    assert_array_equal(out[0], np.where(a > b, a * b, 3 - b))
+    assert_array_equal(out[1], np.maximum(a, b) - np.minimum(a, 5))
+    assert_array_equal(out[2], np.r_[a, b][::2])
+    assert_array_equal(out[3], b[np.arange(LANES) * 3 % LANES])
+    assert_array_equal(out[4], b[::-1])
+    assert scalars == (b.sum(), b.max(), (a <= b) @ 2 ** np.arange(LANES), b[3])
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "x", "rtol"),
+    [
+        (vector_math.exp, np.exp, np.linspace(-87, 87, 4096), 4e-7),
+        (vector_math.sigmoid, expit, np.linspace(-80, 200, 4096), 4e-7),
+        (vector_math.log, np.log, np.geomspace(1e-30, 1e30, 4096), 4e-7),
+        (vector_math.log1p, np.log1p, np.geomspace(1e-30, 10, 4096), 1e-4),
+    ],
+)
+def test_math_matches_numpy(function, reference, x, rtol):
+    @numba.njit
+    def apply(x, out):
+        for i in range(0, len(x), LANES):
+            v.store(out, i, function(v.load(x, i, LANES)))
+
+    x = x.astype(np.float32)
+    out = np.empty_like(x)
+    apply(x, out)
+    assert_allclose(out, reference(x.astype(np.float64)), rtol=rtol)
+
+
+def test_bounds_checking_covers_every_lane():
+    @numba.njit(boundscheck=True)
+    def total(a, start):
+        return v.reduce_sum(v.load(a, start, LANES))
+
+    assert total(np.ones(20), 4) == LANES
+    with pytest.raises(IndexError):
+        total(np.ones(20), 5)

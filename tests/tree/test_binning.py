@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from skensemble._core.workers import Workers
+from skensemble._tree.binning import Binner, find_bins
+
+
+def bins_of(X, weight=None, max_bins=255):
+    with Workers(1) as workers:
+        return find_bins(X, weight, [None] * X.shape[1], max_bins, workers)
+
+
+@given(
+    st.sampled_from([np.float32, np.float64]).flatmap(
+        lambda dtype: arrays(dtype, st.tuples(st.integers(1, 600), st.integers(1, 3)))
+    ),
+    st.sampled_from([2, 31, 32, 33, 255]),
+    st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array]),
+    st.sampled_from([0, 1, 1.7e9]),
+)
+def test_bins_are_numpys_searchsorted(X, max_bins, layout, offset):
+    X[::2] = offset + np.random.default_rng(0).standard_normal(X[::2].shape)
+    bins = bins_of(layout(X), max_bins=max_bins)
+    found = Binner(layout(X), bins).block(slice(0, len(X)))[:, : len(X)]
+    for column, edges in enumerate(np.split(bins.edges, bins.edge_starts[1:-1])):
+        values = X[:, bins.feature[column]].astype(np.float64)
+        expected = np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
+        assert_array_equal(found[column], expected)
+        n_distinct = len(np.unique(values[~np.isnan(values)]))
+        assert len(edges) < max_bins
+        assert n_distinct > max_bins or len(set(expected) - {0}) == n_distinct
+
+
+def test_a_heavy_tie_takes_one_bin():
+    x = np.r_[np.zeros(99_000), np.random.default_rng(0).standard_normal(1000)]
+    edges = bins_of(x[:, None]).edges
+    counts = np.sort(np.bincount(np.searchsorted(edges, x)))
+    assert len(edges) > 240
+    assert counts[-1] == 99_000
+    assert counts[-2] < 8
+
+
+def test_bins_follow_weight():
+    x = np.linspace(0, 1, 20_000)
+    edges = bins_of(x[:, None], np.where(x < 0.1, 81.0, 1.0)).edges
+    assert np.mean(edges < 0.1) == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_table_too_large_to_bin_is_refused():
+    X = sparse.eye_array(300_000, format="csr")
+    with pytest.raises(ValueError, match="Select features"):
+        bins_of(X)
