@@ -1,13 +1,14 @@
 """AdaBoost on stumps: its memory, its threads and its rounds."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from .._core.workers import Workers, checkpoint
 from .._inputs.rows import distinct_rows, hash_table
 from .._simd.arrays import aligned_zeros, read_only, round_up
-from .._simd.team import FLAG_SPACING
+from .._simd.team import make_flags
 from .._simd.vector import LANES
 from .._tree.binning import bin_for_training
 from .._tree.forest import empty_forest, first_trees, join, search_scratch
@@ -15,7 +16,7 @@ from .._tree.kernels.binning import N_BINS, TILE, Bins
 from .._tree.kernels.histogram import AHEAD, NARROW
 from .._tree.kernels.nodes import MAX_SET_WORDS, RULE, Forest
 from .._tree.kernels.predict import sum_tables
-from .._tree.kernels.split import CUT
+from .._tree.kernels.split import Cut
 from .._tree.layout import group_columns
 from .._tree.prediction import tabulate_stumps
 from .._tree.training import TrainingSet
@@ -46,7 +47,8 @@ class AdaBooster:
         learning_rate: float,
         workers: Workers,
     ) -> None:
-        self.bins, self.n_rounds, n_classes = bins, n_rounds, training.n_classes
+        self.training, self.bins, self.n_rounds = training, bins, n_rounds
+        n_classes = training.n_classes
         distinct = distinct_rows(
             hash_table(training.X), training.target, training.weight
         )
@@ -54,71 +56,70 @@ class AdaBooster:
         self.n_outputs = n_outputs = 1 if n_classes == 2 else n_classes
         self.work = (len(rows) + 4 * N_BINS) * len(bins.feature) * n_outputs
         self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
-        self.flags = aligned_zeros(self.n_threads * FLAG_SPACING, np.int64)
-        set_up = self._two_classes if n_classes == 2 else self._many_classes
-        self.kernel, self.state, self.by_thread = set_up(
-            training, rows, weight, workers
-        )
-        n_words = n_rounds * MAX_SET_WORDS
+        n_words, n_values = n_rounds * MAX_SET_WORDS, 2 * n_outputs * n_rounds
         self.rounds = stumps.Rounds(
-            np.zeros(1, stumps.PROGRESS),
-            empty_forest(n_rounds, 3 * n_rounds, n_words, 2 * n_outputs * n_rounds),
-            np.zeros(n_rounds),
-            np.zeros(n_rounds),
-            aligned_zeros(N_BINS, np.uint8),
+            learning_rate=float(learning_rate),
+            n_rows=float(distinct.n_draws),
+            latest=stumps.Latest.new(),
+            sides=aligned_zeros(N_BINS, np.uint8),
+            forest=empty_forest(n_rounds, 3 * n_rounds, n_words, n_values),
+            errors=np.zeros(n_rounds),
+            weights=np.zeros(n_rounds),
         )
-        self.progress = self.rounds.progress[0]
-        self.progress["learning_rate"] = learning_rate
-        self.progress["n_rows"] = distinct.n_draws
+        self.latest = cast(Any, self.rounds.latest)
+        self.kernel = discrete.boost if n_classes == 2 else mh.boost
+        set_up = self._two_classes if n_classes == 2 else self._many_classes
+        self.states = set_up(rows, weight, workers)
 
     def _two_classes(
-        self,
-        training: TrainingSet,
-        rows: np.ndarray,
-        weight: np.ndarray,
-        workers: Workers,
-    ) -> tuple[Any, ...]:
+        self, rows: np.ndarray, weight: np.ndarray, workers: Workers
+    ) -> list[Any]:
         # Each class is padded to whole vectors, with rows of no weight.
-        members = [np.flatnonzero(training.target[rows] == k) for k in range(2)]
+        members = [np.flatnonzero(self.training.target[rows] == k) for k in range(2)]
         sizes = [round_up(len(own), TILE) for own in members]
         order, weights = np.zeros(sum(sizes), np.intp), aligned_zeros(sum(sizes), float)
-        classes, n_shards = np.zeros(2, discrete.CLASS), self.n_threads
+        classes, n_shards = discrete.ClassWeights.array(2), self.n_threads
+        classes["scale"] = classes["ratio"] = 1
+        classes["side"], classes["unit"] = discrete.BOTH_SIDES, discrete.FINEST
         bounds = np.empty((2, n_shards + 1), np.int64)
         for k, (own, start) in enumerate(zip(members, (0, sizes[0]), strict=True)):
             part = slice(start, start + len(own))
             order[part], weights[part] = rows[own], weight[own]
-            classes[k] = (discrete.BOTH_SIDES, 0, 1, 1, weights[part].sum(), 2.0**-61)
+            classes["total"][k] = weights[part].sum()
             tiles = np.arange(n_shards + 1) * (sizes[k] // TILE) // n_shards
             bounds[k] = start + tiles * TILE
-        self.data = bin_for_training(training.X, self.bins, order, workers)
-        self.codes, self.weight = training.target[order], weights.copy()
+        self.data = bin_for_training(self.training.X, self.bins, order, workers)
+        self.codes, self.weight = self.training.target[order], weights.copy()
         groups, size = group_columns(self.data, NARROW)
-        shape = (2, size // NARROW)
-        state = discrete.DiscreteState(
+        shared = partial(
+            discrete.DiscreteState,
+            data=self.data,
+            rounds=self.rounds,
             classes=classes,
-            bounds=bounds,
             weights=weights,
             groups=groups,
-            histograms=aligned_zeros(shape, np.float64),
-            masses=np.empty(shape),
-            changes=aligned_zeros((n_shards, *shape), np.int64),
-            rows=np.empty((n_shards, discrete.CHUNK + AHEAD), np.uint32),
-            stats=aligned_zeros((n_shards, NARROW * discrete.CHUNK), np.int32),
-            stumps=np.zeros(n_shards, CUT),
-            cells=aligned_zeros((n_shards, N_BINS * LANES * NARROW), np.int32),
-            mass=np.empty(N_BINS),
+            histograms=aligned_zeros((2, size // NARROW), np.float64),
+            masses=np.zeros((3, size // NARROW)),
+            flags=make_flags(n_shards),
+            bounds=bounds,
+            changes=aligned_zeros((n_shards, 2, size // NARROW), np.int64),
+            stumps=Cut.array(n_shards),
         )
-        return discrete.boost, state, [search_scratch() for _ in range(n_shards)]
+        return [
+            shared(
+                rows=np.empty(discrete.CHUNK + AHEAD, np.uint32),
+                stats=aligned_zeros(NARROW * discrete.CHUNK, np.int32),
+                cells=aligned_zeros(N_BINS * LANES * NARROW, np.int32),
+                scratch=search_scratch(),
+            )
+            for _ in range(n_shards)
+        ]
 
     def _many_classes(
-        self,
-        training: TrainingSet,
-        rows: np.ndarray,
-        weight: np.ndarray,
-        workers: Workers,
-    ) -> tuple[Any, ...]:
-        self.data = bin_for_training(training.X, self.bins, rows, workers)
-        codes, n_classes = training.target[rows].astype(np.uint32), training.n_classes
+        self, rows: np.ndarray, weight: np.ndarray, workers: Workers
+    ) -> list[Any]:
+        self.data = bin_for_training(self.training.X, self.bins, rows, workers)
+        codes, n_classes = self.training.target[rows].astype(np.uint32), self.n_outputs
         self.codes, self.weight = codes, weight
         width, n_shards = round_up(n_classes, mh.WIDTH), self.n_threads
         # Half of a row's weight is on its own class, and half on all the others.
@@ -126,7 +127,12 @@ class AdaBooster:
         others[:, :n_classes] = weight[:, None] / (2 * n_classes - 2)
         others[np.arange(len(rows)), codes] = 0
         bin_starts = np.append(0, np.cumsum(self.data.n_bins))
-        state = mh.MHState(
+        shared = partial(
+            mh.MHState,
+            data=self.data,
+            rounds=self.rounds,
+            flags=make_flags(n_shards),
+            n_classes=n_classes,
             codes=codes,
             own_weights=weight / 2,
             other_weights=others,
@@ -139,36 +145,36 @@ class AdaBooster:
             histograms=aligned_zeros((2, int(bin_starts[-1]), width), np.float64),
             masses=np.empty(bin_starts[-1]),
             edges=np.empty(len(self.data.n_bins)),
-            sums=aligned_zeros((n_shards, 2, width), np.float64),
-            sides=aligned_zeros((n_shards, N_BINS), np.uint8),
-            deltas=aligned_zeros((n_shards, mh.CHUNK * (width + 1)), np.float64),
         )
-        return mh.boost, state, [n_classes] * n_shards
+        return [
+            shared(
+                sums=aligned_zeros((2, width), np.float64),
+                sides=aligned_zeros(N_BINS, np.uint8),
+                deltas=aligned_zeros(mh.CHUNK * (width + 1), np.float64),
+            )
+            for _ in range(n_shards)
+        ]
 
     @property
     def is_finished(self) -> bool:
         """Whether no more rounds are to come."""
-        return bool(
-            self.progress["finished"] or self.progress["round"] >= self.n_rounds
-        )
+        return bool(self.latest["finished"] or self.latest["round"] >= self.n_rounds)
 
     def lead(self, n_rounds: int) -> None:
         """Add up to `n_rounds` rounds."""
-        last = min(self.progress["round"] + n_rounds, self.n_rounds)
-        while self.progress["round"] < last and not self.is_finished:
+        last = min(self.latest["round"] + n_rounds, self.n_rounds)
+        while self.latest["round"] < last and not self.is_finished:
             checkpoint()
             step = _WORK_PER_CALL // self.work + 1
-            self.progress["stop"] = min(self.progress["round"] + step, last)
-            self.assist(0)
+            self.kernel(self.states[0], 0, min(self.latest["round"] + step, last))
 
     def assist(self, thread: int) -> None:
         """Share the leader's work, until none has come for a while."""
-        own = self.by_thread[thread]
-        self.kernel(self.state, self.data, self.rounds, own, self.flags, thread)
+        self.kernel(self.states[thread], thread, 0)
 
     def stumps(self) -> Stumps:
         """Return the rounds so far."""
-        n, rounds = self.progress["round"], self.rounds
+        n, rounds = self.latest["round"], self.rounds
         by_round = (a[:n].copy() for a in (rounds.errors, rounds.weights))
         forest = join([first_trees(rounds.forest, n)])
         values = forest.values * self._temperature(forest)
@@ -182,14 +188,12 @@ class AdaBooster:
         sum_tables(*tabulate_stumps(forest, self.bins, self.n_outputs), binned, scores)
         if self.n_outputs == 1:
             scores = np.concatenate([np.zeros_like(scores), scores])
-        sizes = (
-            np.bincount(self.codes, self.weight, len(scores)) * self.progress["n_rows"]
-        )
+        sizes = np.bincount(self.codes, self.weight, len(scores)) * self.rounds.n_rows
         # A stump spends about one degree of freedom on these rows; a repeat, less.
         rules = forest.nodes[::3, RULE]
         n_cuts = len(np.unique(rules[rules >= 0])) + np.sum(rules < 0)
-        spent = min(1.5 * n_cuts, len(rules) * self.progress["learning_rate"])
-        optimism = spent / self.progress["n_rows"]
+        spent = min(1.5 * n_cuts, len(rules) * self.rounds.learning_rate)
+        optimism = spent / self.rounds.n_rows
         return fit_scale(
             scores, self.codes[::step], self.weight[::step], sizes, optimism
         )

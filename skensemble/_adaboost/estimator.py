@@ -15,6 +15,7 @@ from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
 from .._tree.forest import count_trees
 from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
+from .._tree.links import SIGMOID, SOFTMAX, Link
 from .._tree.staged import ROUNDS_PER_REPORT, ScoringClassifier
 from .._tree.training import TrainingSet
 from .booster import AdaBooster, error_bound
@@ -124,6 +125,10 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         return (
             super()._is_sound() and count_trees(Forest(*self._forest)) == self.n_iter_
         )
+
+    @property
+    def _link(self) -> Link:
+        return SIGMOID if self._n_outputs == 1 else SOFTMAX
 
     def _scores(self, X: Any) -> np.ndarray:
         return self._predictor(X).sums([0, self.n_iter_])[0]

@@ -20,8 +20,8 @@ from .._tree.kernels.predict import add_trees
 from .._tree.prediction import prediction_scratch
 from .._tree.training import TrainingSet, target_scale, weight_in_rows
 from .kernels import bootstrap, grower, pairs
-from .kernels.grower import N_PENDING, Limits
-from .kernels.search import MAX_RANKED, Buffers
+from .kernels.search import MAX_RANKED
+from .kernels.state import Bag, Grower, Limits, Pending
 
 
 class Sampling(NamedTuple):
@@ -82,10 +82,8 @@ class Bagger:
                 training.target[order]
             ]
             share = np.average(1 / self.draw_weight, weights=chances)
-            chances, self.n_draws = (
-                chances / self.draw_weight,
-                max(round(self.n_draws * share), 1),
-            )
+            chances = chances / self.draw_weight
+            self.n_draws = max(round(self.n_draws * share), 1)
         if np.ptp(chances):
             self.cumulative = np.cumsum(chances)
             marks = np.linspace(0, self.cumulative[-1], len(order), endpoint=False)
@@ -115,45 +113,35 @@ class Bagger:
         """Return one tree, and its decrease in impurity by bin column."""
         if not hasattr(self._thread, "memory"):
             self._thread.memory = self._allocate()
-        sample, buffers, pending, scratch, buffer = self._thread.memory
-        n_rows = bootstrap.fill_sample(
-            self.draw(seed), self.starts, self.stops, self.target, sample
-        )
-        pending[0] = (0, 0, n_rows, 0)
-        buffers.columns[:] = np.arange(len(buffers.columns))
-        counters = np.array([1, 1, 0, 1], np.int64)
-        gains = np.zeros(buffers.n_columns)
-        while counters[N_PENDING]:
+        g, counts = self._thread.memory, self.draw(seed)
+        n_rows = bootstrap.fill_bag(counts, self.starts, self.stops, self.target, g.bag)
+        g.pending[0], n_pending = (0, 0, n_rows, 0), 1
+        g.tree.starts[1], g.gains[:] = (1, 0, 1), 0  # the root, and the shared 1.0
+        g.columns[:] = np.arange(len(g.columns))
+        while n_pending:
             checkpoint()
-            grower.grow(
-                self.data,
-                sample,
-                self.sizes,
-                self.limits,
-                np.uint64(seed),
-                buffers,
-                pending,
-                scratch,
-                buffer,
-                counters,
-                gains,
-            )
-        buffer.starts[1] = counters[1:]
-        tree = first_trees(buffer, 1)
+            n_pending = grower.grow(g, np.uint64(seed), n_pending)
+        tree = first_trees(g.tree, 1)
         np.multiply(tree.values, self.scale, out=tree.values)
-        return tree, gains
+        return tree, g.gains.copy()
 
-    def _allocate(self) -> tuple:
+    def _allocate(self) -> Grower:
         n_rows, n_columns = len(self.target), len(self.bins.feature)
         n_classes, n_padded = self.limits.n_classes, n_rows + 2 * LANES
-        sample = grower.Bag(
-            np.empty((2, n_padded), np.uint32),
-            np.empty((2, n_padded), np.float32),
-            np.empty((2, n_padded), np.float64),
-        )
-        buffers = Buffers(
-            n_columns=n_columns,
+        n_leaves = min(n_rows, self.n_draws, 2 ** min(self.limits.max_depth, 31))
+        n_words = n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any())
+        n_values = min(n_leaves, n_rows // 2) * n_classes if n_classes else n_leaves
+        tree = empty_forest(1, 2 * n_leaves, n_words, 1 + n_values)
+        tree.values[0] = 1
+        return Grower(
+            data=self.data,
+            limits=self.limits,
+            sizes=self.sizes,
             first_categorical=int(np.sum(~self.bins.categorical)),
+            bag=Bag(*(np.empty((2, n_padded), t) for t in ("u4", "f4", "f8"))),
+            pending=Pending.array(64),
+            tree=tree,
+            gains=np.zeros(n_columns),
             columns=np.empty(n_columns + LANES, np.uint32),
             marks=np.zeros(n_columns // 64 + 1, np.uint64),
             stats=np.empty(n_padded * WIDE, np.int32),
@@ -162,23 +150,13 @@ class Bagger:
             gathered=pairs.Pairs(
                 aligned_zeros((MAX_RANKED, LANES), np.uint8),
                 aligned_zeros((pairs.MAX_ROWS, LANES), np.float32),
-                aligned_zeros((pairs.MAX_ROWS, 4), np.float32),
+                pairs.RowStats.array(pairs.MAX_ROWS),
             ),
             ranks=aligned_zeros((MAX_RANKED, LANES), np.uint8),
             counting=np.arange(MAX_RANKED, dtype=np.uint32),
             sides=aligned_zeros((2, N_BINS), np.uint8),
+            scratch=search_scratch(n_classes),
         )
-        n_leaves = min(n_rows, self.n_draws, 2 ** min(self.limits.max_depth, 31))
-        n_mixed = min(n_leaves, n_rows // 2)
-        buffer = empty_forest(
-            n_trees=1,
-            n_nodes=2 * n_leaves,
-            n_set_words=n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any()),
-            n_values=1 + (n_mixed * n_classes if n_classes else n_leaves),
-        )
-        buffer.values[0] = 1
-        pending = np.empty((64, 4), np.int64)
-        return sample, buffers, pending, search_scratch(n_classes), buffer
 
     def out_of_bag(
         self, forest: Forest, seeds: np.ndarray, workers: Workers
@@ -194,7 +172,7 @@ class Bagger:
             is_out = np.ones(binner.n_rows, bool)
             is_out[self.rows.order] = self.draw(seeds[tree]) == 0
             scores, scratch = np.zeros(shape), prediction_scratch()
-            add_trees(forest, tree, tree + 1, shape[0] == 1, binned, scratch, scores)
+            add_trees(forest, shape[0] == 1, tree, tree + 1, binned, scratch, scores)
             scores *= is_out
             return scores, is_out
 

@@ -1,5 +1,6 @@
 """Bagged trees and random forests."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -29,7 +30,7 @@ from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
 from .._tree.training import TrainingSet, feature_shares
 from .bagger import Bagger, Sampling
-from .kernels.grower import Limits
+from .kernels.state import Limits
 from .out_of_bag import make_scorer
 
 _TREES_PER_REPORT = 4
@@ -161,9 +162,8 @@ class _Bagging(TreeEnsemble):
         progress: Progress,
         weight: Any,
     ) -> None:
-        for name in [name for name in vars(self) if name.startswith("oob_")]:
-            if name.endswith("_"):
-                delattr(self, name)
+        for name in [name for name in vars(self) if re.fullmatch("oob_.*_", name)]:
+            delattr(self, name)
         bagger = Bagger(training, bins, self._sampling(), self._limits(), workers)
         if self.oob_score and not bagger.leaves_rows_out:
             raise ValueError(

@@ -29,16 +29,15 @@ from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
 from .._tree.forest import count_trees, join
 from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
+from .._tree.links import Link
 from .._tree.staged import (
     ROUNDS_PER_REPORT,
     ScoringClassifier,
     Staged,
-    to_probabilities,
 )
 from .._tree.training import TrainingSet
-from .booster import Recipe
-from .defaults import choose_settings
-from .losses import loss_for
+from .defaults import choose_recipe
+from .losses import Loss, make_loss
 from .seeds import BoostedSeeds, Validation
 
 _AUTO = one_of("auto")
@@ -90,6 +89,7 @@ _documented = shared_docs(
 
 
 class _GradientBoosting(Staged, TreeEnsemble):
+    _loss_name: Any
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": NONE | integer(1, MAX_TREES),
         "learning_rate": real(0, 2, "()") | _AUTO,
@@ -189,13 +189,19 @@ class _GradientBoosting(Staged, TreeEnsemble):
                 "groups has one group only, so none can be held out. Pass X_val, or "
                 "set n_estimators."
             )
-        engine = BoostedSeeds(training, bins, validation, groups, stops_early, workers)
-        recipe = self._recipe(training, len(engine.weight), signs)
+        loss = self._loss
+        loss.check_target(training.target, "y")
+        if validation is not None:
+            loss.check_target(validation.target, "y_val")
+        engine = BoostedSeeds(
+            training, bins, loss, validation, groups, stops_early, workers
+        )
+        recipe = choose_recipe(self, len(engine.weight), loss, bool(signs.any()))
         self.seeds_ = member_seeds(self.random_state, self.n_seeds)
         self.learning_rate_ = recipe.learning_rate
         step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
         n_steps = None if stops_early else -(-recipe.max_rounds // step)
-        steps = engine.train(recipe, self.seeds_, step)
+        steps = engine.train(recipe, signs, self.seeds_, step)
         progress.follow(steps, "rounds", n_steps, lambda: self._fitted(engine, bins))
 
     def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
@@ -243,25 +249,13 @@ class _GradientBoosting(Staged, TreeEnsemble):
             raise ValueError("monotonic_cst must be 0 for a categorical feature.")
         return np.array(signs, np.float32)[bins.feature]
 
-    def _recipe(self, training: TrainingSet, n_rows: int, signs: np.ndarray) -> Recipe:
-        chosen = choose_settings(self, n_rows, training.n_classes)
-        return Recipe(
-            loss=loss_for(training.n_classes),
-            n_outputs=self._n_outputs,
-            max_rounds=chosen.max_rounds,
-            patience=chosen.patience,
-            learning_rate=chosen.learning_rate,
-            rate_growth=chosen.rate_growth,
-            max_depth=int(self.max_depth or 2**31),
-            max_leaves=int(chosen.max_leaf_nodes or 2**31),
-            min_rows=int(self.min_samples_leaf),
-            l2=float(self.l2_regularization),
-            subsample=float(self.subsample),
-            n_candidates=self._count_candidates(chosen.max_features),
-            signs=signs,
-            noise=chosen.split_noise,
-            n_cuts=chosen.n_cuts,
-        )
+    @property
+    def _loss(self) -> Loss:
+        return make_loss(self._loss_name, self)
+
+    @property
+    def _link(self) -> Link:
+        return self._loss.link
 
     def _fitted(self, engine: BoostedSeeds, bins: Bins) -> dict[str, Any]:
         members = engine.members()
@@ -346,16 +340,15 @@ class GradientBoostingSquared(RegressorMixin, _GradientBoosting):
     True
     """
 
+    _loss_name = "squared_error"
+
     @_documented
     def predict(self, X: Any) -> np.ndarray:
         """Predict the seeds' mean.
 
         $returns_values
         """
-        return self._scores(X)[0]
-
-    def _to_predictions(self, scores: np.ndarray) -> np.ndarray:
-        return scores[..., 0, :].copy()
+        return self._to_predictions(self._scores(X))
 
 
 @public
@@ -412,13 +405,17 @@ class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
     ) -> None:
         self._keep_parameters(locals())
 
+    @property
+    def _loss_name(self) -> str:
+        return "binomial" if self._n_outputs == 1 else "multinomial"
+
     @_documented
     def predict_proba_members(self, X: Any) -> np.ndarray:
         """Predict each seed's probabilities.
 
         $returns_member_probabilities
         """
-        return to_probabilities(self._member_scores(X))
+        return self._link.apply(self._member_scores(X))
 
     @_documented
     def staged_predict_proba_members(self, X: Any) -> Iterator[np.ndarray]:
@@ -426,4 +423,4 @@ class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
 
         $yields
         """
-        return map(to_probabilities, self._staged_member_scores(X))
+        return map(self._link.apply, self._staged_member_scores(X))

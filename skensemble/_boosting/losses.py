@@ -1,43 +1,144 @@
-"""The losses of gradient boosting: where each starts, and what it needs."""
+"""The losses of gradient boosting. Each class holds all that is particular to it."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .kernels.derivatives import BINOMIAL, MULTINOMIAL, SQUARED
+from .._simd.jit import kernel
+from .._simd.vector import LANES, convert, load, maximum, splat, store, where
+from .._simd.vector_math import exp, log, log1p
+from .._tree.links import IDENTITY, SIGMOID, SOFTMAX, Link
+from .._tree.training import target_scale
+from .kernels.derivatives import Leaves, Rows, put_derivatives, put_loss
+
+_BY_NAME: dict[str, type["Loss"]] = {}
 
 
-class Loss(NamedTuple):
-    """What the boosting loop must know of a loss, beside its kernel."""
+class TargetUnits(NamedTuple):
+    """Trees fit `(target - offset) / scale`, whose loss is the true one / `of_loss`."""
 
-    code: int
-    baseline: Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-    """The best constant score of each output, from targets, weights and outputs."""
-    unit_hessian: bool
+    offset: float = 0.0
+    scale: float = 1.0
+    of_loss: float = 1.0
+
+
+@dataclass
+class Loss(ABC):
+    """A loss. Its fields are taken from the estimator's parameters of those names."""
+
+    link: ClassVar[Link] = IDENTITY
+    unit_hessian: ClassVar[bool] = False
     """Whether a row's hessian is its weight, so that histograms need not hold both."""
-    min_hessian: float
+    min_hessian: ClassVar[float] = 1e-3
     """The least curvature, in rows, on which a Newton step is taken."""
-    floor: float
-    """The share of the first loss below which progress is measured against that share.
+    floor: ClassVar[float] = 1e-6
+    """Below this share of the first loss, progress is measured against that share."""
 
-    The log loss of separable classes would otherwise keep improving for ever.
-    """
+    def __init_subclass__(cls, name: str) -> None:
+        _BY_NAME[name] = cls
+
+    def check_target(self, target: np.ndarray, name: str) -> None:  # noqa: B027
+        """Refuse values for which the loss is not defined."""
+
+    def units(self, target: np.ndarray) -> TargetUnits:
+        """Return units that keep the derivatives within float32."""
+        return TargetUnits()
+
+    @abstractmethod
+    def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
+        """Return the best constant score of each output."""
+
+    @staticmethod
+    @abstractmethod
+    def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
+        """A kernel that calls `put_loss` and `put_derivatives` on each 16 rows."""
+
+    @staticmethod
+    @kernel
+    def fit_leaves(rows: Rows, leaves: Leaves, n_nodes: int) -> None:
+        """Set the leaves' values, by default to Newton's step."""
+        for node in range(n_nodes):
+            leaves.values[node] = leaves.residuals[node] / leaves.curvatures[node]
 
 
-def _mean(target: np.ndarray, weight: np.ndarray, n_outputs: int) -> np.ndarray:
-    return np.array([np.average(target, weights=weight)])
+def make_loss(name: str, model: object) -> Loss:
+    """Return the loss of a name, with the parameters that `model` has for it."""
+    if (kind := _BY_NAME.get(name)) is None:
+        raise ValueError(f"loss must be one of {sorted(_BY_NAME)}; got {name!r}.")
+    return kind(*(getattr(model, field.name) for field in fields(kind)))
 
 
-def _log_odds(target: np.ndarray, weight: np.ndarray, n_outputs: int) -> np.ndarray:
-    totals = np.bincount(target.astype(np.intp), weight, max(n_outputs, 2))
-    logs = np.log(np.maximum(totals / totals.sum(), 1e-15))  # a class may weigh 0
-    return np.diff(logs) if n_outputs == 1 else logs - logs.mean()
+class SquaredError(Loss, name="squared_error"):
+    """The square of target less score."""
+
+    unit_hessian, min_hessian = True, 0.0
+
+    def units(self, target: np.ndarray) -> TargetUnits:
+        scale = target_scale(target - target[0])
+        return TargetUnits(float(target[0]), scale, scale**2)
+
+    def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
+        return [np.average(target, weights=weight)]
+
+    @staticmethod
+    @kernel
+    def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
+        for i in range(start, stop, LANES):
+            error = load(rows.target, i, LANES) - load(rows.scores, i, LANES)
+            residual = convert(error, np.float32)
+            put_loss(rows, i, residual * residual, sums)
+            put_derivatives(rows, 0, i, residual, splat(np.float32(1), LANES), sums)
 
 
-def loss_for(n_classes: int) -> Loss:
-    """Return squared error for 0 classes, and otherwise log loss."""
-    if n_classes == 0:
-        return Loss(SQUARED, _mean, unit_hessian=True, min_hessian=0.0, floor=1e-6)
-    code = BINOMIAL if n_classes == 2 else MULTINOMIAL
-    return Loss(code, _log_odds, unit_hessian=False, min_hessian=1e-3, floor=0.3)
+class Multinomial(Loss, name="multinomial"):
+    """The log loss of three or more classes, with a score for each."""
+
+    link, floor = SOFTMAX, 0.3  # separable classes would else improve for ever
+
+    def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
+        totals = np.bincount(target.astype(np.intp), weight, max(n_outputs, 2))
+        logs = np.log(np.maximum(totals / totals.sum(), 1e-15))  # a class may weigh 0
+        return np.diff(logs) if n_outputs == 1 else logs - logs.mean()
+
+    @staticmethod
+    @kernel
+    def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
+        for i in range(start, stop, LANES):
+            target, total = load(rows.target, i, LANES), splat(np.float32(0), LANES)
+            top = own = load(rows.scores, i, LANES)
+            for k in range(1, len(rows.scores)):
+                score = load(rows.scores[k], i, LANES)
+                top, own = maximum(top, score), where(target == k, score, own)
+            for k in range(len(rows.scores)):
+                logit = convert(load(rows.scores[k], i, LANES) - top, np.float32)
+                odds = exp(maximum(logit, -40.0))  # subnormal products would be slow
+                store(rows.residuals[k], i, odds)
+                total += odds
+            put_loss(rows, i, log(total) + convert(top - own, np.float32), sums)
+            for k in range(len(rows.scores)):
+                p = load(rows.residuals[k], i, LANES) * (1.0 / total)
+                residual = where(target == k, 1.0 - p, -p)
+                put_derivatives(rows, k, i, residual, p * (1.0 - p), sums)
+
+
+class Binomial(Multinomial, name="binomial"):
+    """The log loss of two classes, from the second's log-odds."""
+
+    link = SIGMOID
+
+    @staticmethod
+    @kernel
+    def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
+        for i in range(start, stop, LANES):
+            logit = convert(load(rows.scores, i, LANES), np.float32)
+            positive = load(rows.target, i, LANES) > 0
+            # The less likely class's probability keeps its digits; 1 - p would not.
+            odds = exp(-abs(logit))
+            likely = 1.0 / (1.0 + odds)
+            unlikely, is_wrong = odds * likely, (logit > 0) ^ positive
+            miss = where(is_wrong, likely, unlikely)
+            put_loss(rows, i, log1p(odds) + where(is_wrong, abs(logit), 0.0), sums)
+            residual = where(positive, miss, -miss)
+            put_derivatives(rows, 0, i, residual, likely * unlikely, sums)

@@ -12,10 +12,13 @@ from .._simd.hashing import hash_column
 from .._tree.binning import bin_for_training
 from .._tree.kernels.binning import TILE, Bins
 from .._tree.kernels.histogram import NARROW, WIDE
+from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
-from .._tree.training import TrainingSet, target_scale, weight_in_rows
-from .booster import BoostedSeed, Booster, Recipe
+from .._tree.training import TrainingSet, weight_in_rows
+from .booster import BoostedSeed, Booster, Objective
 from .holdout import count_pieces, hold_out_groups, hold_out_rows
+from .kernels.state import Recipe
+from .losses import Loss
 
 _ROUNDS_WITHOUT_VALIDATION = 100
 
@@ -35,6 +38,7 @@ class BoostedSeeds:
         self,
         training: TrainingSet,
         bins: Bins,
+        loss: Loss,
         validation: Validation | None,
         groups: np.ndarray | None,
         stops_early: bool,
@@ -47,9 +51,7 @@ class BoostedSeeds:
         rows = distinct_rows(hashes, training.target, training.weight)
         first = rows.first
         target = training.target[first]
-        self.groups = None
-        if groups is not None:
-            self.groups = np.unique(groups[first], return_inverse=True)[1]
+        self.groups = None if groups is None else np.unique_inverse(groups[first])[1]
         self.weight = weight_in_rows(rows).astype(np.float32)
         if self.holds_out:
             self.classes = target.astype(np.int16) if training.n_classes else None
@@ -57,11 +59,8 @@ class BoostedSeeds:
             self.by_target = np.argsort(target, kind="stable").astype(np.int32)
         del hashes, rows
 
-        # Squared error is fitted on a target within [-1, 1], in float32's range.
-        self.offset, self.scale = 0.0, 1.0
-        if not training.n_classes:
-            self.offset = float(target[0])
-            self.scale = target_scale(target - self.offset)
+        self.loss, self.units = loss, loss.units(target)
+        self.n_outputs = training.n_classes if training.n_classes > 2 else 1
         if validation is not None:
             target = np.concatenate([target, validation.target])
         self.weights = aligned_zeros((2, round_up(len(target), TILE)), np.float32)
@@ -70,7 +69,8 @@ class BoostedSeeds:
         if validation is not None:
             held = 1 if validation.weight is None else validation.weight
             self.weights[1, len(first) : len(target)] = held
-        self.target = self._padded((target - self.offset) / self.scale, np.float64)
+        target = (target - self.units.offset) / self.units.scale
+        self.target = self._padded(target, np.float64)
         del target
         X_after = None if validation is None else validation.X
         self.data = bin_for_training(training.X, bins, first, workers, X_after)
@@ -94,17 +94,19 @@ class BoostedSeeds:
             held *= self.weight
             weight = self._padded(self.weight - held, np.float32)
             held_weight = self._padded(held, np.float32)
-        weights = weight, held_weight
-        return Booster(
-            self.data, self.layout, self.target, weights, recipe, seed, n_threads
-        )
+        return Booster(self.objective, (weight, held_weight), recipe, seed, n_threads)
 
-    def train(self, recipe: Recipe, seeds: np.ndarray, step: int) -> Iterator[None]:
+    def train(
+        self, recipe: Recipe, signs: np.ndarray, seeds: np.ndarray, step: int
+    ) -> Iterator[None]:
         """Train all seeds, yielding after each `step` rounds. See `members`."""
         # A narrow cell's hessian must tell whether a leaf is large enough.
         is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
-        is_narrow = recipe.loss.unit_hessian and is_count
-        self.layout = lay_out(self.data, NARROW if is_narrow else WIDE)
+        is_narrow = self.loss.unit_hessian and is_count
+        layout = lay_out(self.data, NARROW if is_narrow else WIDE)
+        self.objective = Objective(
+            self.data, layout, self.target, self.loss, self.n_outputs, signs
+        )
         self.running: dict[int, Booster] = {}
         self.finished: dict[int, BoostedSeed] = {}
         team_size = max(self.workers.n_threads // len(seeds), 1)
@@ -138,8 +140,7 @@ class BoostedSeeds:
 
     def _in_units(self, member: BoostedSeed) -> BoostedSeed:
         forest, gains, losses = member
-        values = forest.values * self.scale
-        values[: forest.starts[1, 2]] += self.offset
-        return BoostedSeed(
-            forest._replace(values=values), gains, losses * self.scale**2
-        )
+        values = forest.values * self.units.scale
+        values[: forest.starts[1, VALUES]] += self.units.offset
+        losses = losses * self.units.of_loss
+        return BoostedSeed(forest._replace(values=values), gains, losses)

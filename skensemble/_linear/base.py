@@ -52,9 +52,7 @@ documented = shared_docs(
         Class labels.""",
     weight="""sample_weight : array-like of shape (n_samples,), default=None
         Rows are drawn in proportion to their weights.""",
-    rows="""Parameters
-    ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
+    X="""X : array-like or sparse matrix of shape (n_samples, n_features)
         The rows to predict.""",
 )
 
@@ -74,25 +72,15 @@ class LogisticEnsemble(ClassifierMixin, Ensemble):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the mean of the members' class probabilities.
 
-        $rows
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Probabilities, in the order of `classes_`.
+        $returns_probabilities
         """
         return self._probabilities(X, average=True)[0]
 
     @documented
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """Return the logarithm of `predict_proba`.
+        """Return the logarithm of `predict_proba`, which is always finite.
 
-        $rows
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Log probabilities, which are always finite.
+        $returns_probabilities
         """
         return np.log(self.predict_proba(X))
 
@@ -100,7 +88,9 @@ class LogisticEnsemble(ClassifierMixin, Ensemble):
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the scores whose sigmoid or softmax is `predict_proba`.
 
-        $rows
+        Parameters
+        ----------
+        $X
 
         Returns
         -------
@@ -114,12 +104,7 @@ class LogisticEnsemble(ClassifierMixin, Ensemble):
     def predict(self, X: Any) -> np.ndarray:
         """Return the class with the highest mean probability.
 
-        $rows
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Class labels.
+        $returns_labels
         """
         codes = coefficients.most_likely(self.predict_proba(X))
         return self.classes_[codes]
@@ -128,12 +113,7 @@ class LogisticEnsemble(ClassifierMixin, Ensemble):
     def predict_proba_members(self, X: Any) -> np.ndarray:
         """Return each member's class probabilities.
 
-        $rows
-
-        Returns
-        -------
-        ndarray of shape (n_seeds, n_samples, n_classes)
-            Probabilities, in the order of `classes_`.
+        $returns_member_probabilities
         """
         return self._probabilities(X, average=False)
 
@@ -141,12 +121,7 @@ class LogisticEnsemble(ClassifierMixin, Ensemble):
     def predict_members(self, X: Any) -> np.ndarray:
         """Return each member's most likely class.
 
-        $rows
-
-        Returns
-        -------
-        ndarray of shape (n_seeds, n_samples)
-            Class labels.
+        $returns_members
         """
         codes = coefficients.most_likely(self.predict_proba_members(X))
         return self.classes_[codes]

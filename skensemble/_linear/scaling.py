@@ -70,7 +70,7 @@ def measure(X: Any, weight: np.ndarray | None) -> Moments:
     row = int(np.argmax(weight))
     if sparse.issparse(X):
         origin = X[row : row + 1].toarray()[0].astype(np.float64)
-        kernels.add_sparse_moments(*csr_arrays(X), weight, origin, sums)
+        kernels.add_sparse_moments(csr_arrays(X), weight, origin, sums)
     else:
         origin = X[row].astype(np.float64)
         for part in row_blocks(X):
@@ -122,7 +122,7 @@ def scaled_copy(X: Any, rows: np.ndarray, scaling: Scaling) -> DenseRows | Spars
             np.zeros(len(rows) + 1, np.int64),
         )
         kernels.scale_sparse_rows(
-            *csr_arrays(X), rows, center, factor, centered, slots, out
+            csr_arrays(X), rows, center, factor, centered, slots, out
         )
         return SparseRows(*out, n_columns)
     # Rows that start on cache lines are read faster. Pad where it costs little.

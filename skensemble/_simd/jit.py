@@ -10,12 +10,15 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
 from numba.core import caching, serialize
+from numba.core.types import unliteral
 from numba.extending import register_jitable
+
+from .arrays import aligned_zeros
 
 # No fastmath: NaN tests must work, and sums must keep their order. Without the
 # runtime (_nrt), a tuple of arrays is passed with no atomic reference counting.
@@ -46,7 +49,10 @@ def _collector_paused() -> Iterator[None]:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(function, no_cpython_wrapper=True, **_FLAGS)
+    dispatcher = numba.njit(function, no_cpython_wrapper=True, **_FLAGS)
+    resolve = dispatcher.get_call_template  # would compile again for each constant
+    dispatcher.get_call_template = lambda a, kw: resolve(tuple(map(unliteral, a)), kw)
+    return dispatcher
 
 
 def inline(function: Callable[..., Any]) -> Any:
@@ -58,12 +64,25 @@ portable = register_jitable(forceinline=True)
 """Keeps a function plain Python, for NumPy arrays, and lets any kernel inline it."""
 
 
-def record(integers: str, floats: str = "") -> np.dtype:
-    """Make a dtype of int64 and float64 fields: state that a kernel may change."""
-    fields: list[Any] = [(name, np.int64) for name in integers.split()]
-    return np.dtype(
-        fields + [(name, np.float64) for name in floats.split()], align=True
-    )
+class Record:
+    """State that a kernel may change: the annotated fields, as a NumPy record."""
+
+    dtype: ClassVar[np.dtype]
+
+    def __init_subclass__(cls) -> None:
+        fields = cls.__annotations__.items()
+        types = [(name, getattr(t, "__metadata__", [t])[0]) for name, t in fields]
+        cls.dtype = np.dtype(types, align=True)
+
+    @classmethod
+    def array(cls, shape: int | tuple[int, ...]) -> np.ndarray:
+        """Return records of zeros."""
+        return aligned_zeros(shape, cls.dtype)
+
+    @classmethod
+    def new(cls) -> Any:
+        """Return one record of zeros, which a kernel takes by reference."""
+        return cls.array(1)[0]
 
 
 @functools.cache

@@ -1,19 +1,12 @@
 """Handing tasks to other threads from inside a kernel.
 
 A node of a tree takes microseconds, less than waking a thread does. So assistants
-wait in the kernel, each watching the flag of its own task. The leader takes back
-any task that is not yet claimed, so an assistant that has no core delays nobody.
-
-Thread 0 leads, and all threads run the same loop::
-
-    while await_job(flags, thread) if thread else plan_next_job():
-        task = first_task(flags, thread, shared)
-        while task >= 0:
-            do(task)
-            task = next_task(flags, thread, shared, task)
+wait in the kernel, each watching the flag of its own shard. The leader takes back
+any shard that is not yet claimed, so an assistant that has no core delays nobody.
 """
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,12 +14,12 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
+from .arrays import aligned_zeros
 from .jit import helper, inline
 from .vector import Emitter, lowered
 
-FLAG_SPACING = 16
-"""Flags lie two cache lines apart, so that watching one does not slow another."""
-
+_SPACING = 16  # two cache lines, so that watching one flag does not slow another
+_TASK = 1  # follows the flag
 _DONE, _OPEN, _CLAIMED = range(3)
 _SPINS_PER_YIELD = 1024
 _YIELDS_BEFORE_LEAVING = 1000  # about a millisecond
@@ -65,51 +58,53 @@ def _yield_core(_: Any) -> Any:
 
 
 @inline
-def _claim(flags: np.ndarray, task: int) -> bool:
-    at = task * FLAG_SPACING
+def _claim(flags: np.ndarray, shard: int) -> bool:
+    at = shard * _SPACING
     return _read(flags, at) == _OPEN and _swap_if(flags, at, _OPEN, _CLAIMED)
 
 
 @inline
-def _wait_for(flags: np.ndarray, task: int, state: int, most_yields: int) -> bool:
+def _wait_for(flags: np.ndarray, shard: int, state: int, most_yields: int) -> bool:
     for spin in range(1, most_yields * _SPINS_PER_YIELD):
-        if _read(flags, task * FLAG_SPACING) == state:
+        if _read(flags, shard * _SPACING) == state:
             return True
         if spin % _SPINS_PER_YIELD == 0:
             _yield_core()
     return False
 
 
-@inline
-def await_job(flags: np.ndarray, thread: int) -> bool:
-    """Wait until this assistant has claimed its task. Give up if none comes."""
-    while _wait_for(flags, thread, _OPEN, _YIELDS_BEFORE_LEAVING):
-        if _claim(flags, thread):
-            return True
-    return False
+def make_flags(n_threads: int) -> np.ndarray:
+    """Return the `flags` that the state of a team must have."""
+    return aligned_zeros((n_threads, _SPACING), np.int64)
 
 
-@inline
-def first_task(flags: np.ndarray, thread: int, shared: bool) -> int:
-    """Return this thread's own task. The leader first opens the others."""
-    if shared and not thread:
-        for at in range(FLAG_SPACING, len(flags), FLAG_SPACING):
-            _write(flags, at, _OPEN)
-    return thread
+def teamwork(work: Callable[[Any, int, int], None]) -> tuple[Any, Any]:
+    """Make the two sides of a team that does `work(state, task, shard)`."""
 
+    @helper
+    def run(state: Any, task: int, shared: bool) -> None:
+        """Do a task on every shard: with the assistants if `shared`, else alone."""
+        flags = state.flags
+        for shard in range(1, len(flags) if shared else 0):
+            flags[shard, _TASK] = task
+            _write(flags, shard * _SPACING, _OPEN)
+        for shard in range(len(flags)):
+            if shard == 0 or not shared:
+                work(state, task, shard)
+            elif _claim(flags, shard):
+                work(state, task, shard)
+                _write(flags, shard * _SPACING, _DONE)
+        for shard in range(1, len(flags) if shared else 0):
+            _wait_for(flags, shard, _DONE, 2**50)
 
-@helper
-def next_task(flags: np.ndarray, thread: int, shared: bool, done: int) -> int:
-    """Finish a task, and return another or -1. The leader waits for all to finish."""
-    n_tasks = len(flags) // FLAG_SPACING
-    if not (shared or thread):
-        return done + 1 if done + 1 < n_tasks else -1
-    _write(flags, done * FLAG_SPACING, _DONE)
-    if thread:
-        return -1
-    for task in range(done + 1, n_tasks):
-        if _claim(flags, task):
-            return task
-    for task in range(1, n_tasks):
-        _wait_for(flags, task, _DONE, 2**50)
-    return -1
+    @helper
+    def assist(state: Any, shard: int) -> bool:
+        """Do one shard of each task, until none has come for a while."""
+        flags = state.flags
+        while _wait_for(flags, shard, _OPEN, _YIELDS_BEFORE_LEAVING):
+            if _claim(flags, shard):
+                work(state, flags[shard, _TASK], shard)
+                _write(flags, shard * _SPACING, _DONE)
+        return True
+
+    return run, assist

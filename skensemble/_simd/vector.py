@@ -92,11 +92,11 @@ class Emitter:
         first = self.builder.bitcast(first, vector.as_pointer())
         return self.builder.load(first, align=1, typ=vector)
 
-    def collect(self, indices: Any, locate: Callable[[Any], Any]) -> Any:
-        """Load each lane of the result from the pointer `locate(its index)`."""
+    def collect(self, indices: Any, read: Callable[[Any], Any]) -> Any:
+        """Make each lane of the result `read(its index)`."""
         result = ir.Constant(self.context.get_value_type(self.result), ir.Undefined)
         for k in map(_INT32, range(indices.type.count)):
-            value = self.builder.load(locate(self.builder.extract_element(indices, k)))
+            value = read(self.builder.extract_element(indices, k))
             result = self.builder.insert_element(result, value, k)
         return result
 
@@ -253,7 +253,7 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
     """Read one element a lane, at flat indices of a contiguous array."""
 
     def emit(e: Emitter, data: Any, at: Any) -> Any:
-        return e.collect(at, lambda index: e.address(data, array, index, 1))
+        return e.collect(at, lambda k: e.builder.load(e.address(data, array, k, 1)))
 
     return lowered(VectorType(array.dtype, indices.lanes), (array, indices), emit)
 
@@ -290,7 +290,7 @@ def pick(_: Any, array: Any, start: Any, size: Any, indices: Any) -> Any:
         # With AVX-512 the table sits in registers, which is far faster.
         if "+avx512f" in e.context.codegen().magic_tuple()[2]:
             return permute(0, n)
-        return e.collect(masked(n - 1), lambda index: builder.gep(table, [index]))
+        return e.collect(masked(n - 1), lambda k: builder.load(builder.gep(table, [k])))
 
     result = VectorType(array.dtype, lanes)
     return lowered(result, (array, start, size, indices), emit)
@@ -396,12 +396,6 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def sqrt(_: Any, vector: Any) -> Any:
-    """Take each lane's square root."""
-    return lowered(vector, (vector,), lambda e, a: e.lanewise("sqrt", a))
-
-
-@intrinsic
 def rint(_: Any, vector: Any) -> Any:
     """Round each lane to the nearest whole number."""
     return lowered(vector, (vector,), lambda e, a: e.lanewise("rint", a))
@@ -424,11 +418,7 @@ def lookup(_: Any, table: Any, indices: Any) -> Any:
 
     def emit(e: Emitter, entries: Any, at: Any) -> Any:
         at = e.builder.and_(at, ir.Constant(at.type, [table.lanes - 1] * indices.lanes))
-        result = ir.Constant(e.context.get_value_type(e.result), ir.Undefined)
-        for k in map(_INT32, range(indices.lanes)):
-            entry = e.builder.extract_element(entries, e.builder.extract_element(at, k))
-            result = e.builder.insert_element(result, entry, k)
-        return result
+        return e.collect(at, lambda index: e.builder.extract_element(entries, index))
 
     return lowered(VectorType(table.dtype, indices.lanes), (table, indices), emit)
 
@@ -466,10 +456,7 @@ def shuffler(picks: Callable[[int], Sequence[int]]) -> Any:
     return shuffle
 
 
-evens = shuffler(lambda n: range(0, 2 * n, 2))
-odds = shuffler(lambda n: range(1, 2 * n, 2))
 interleave = shuffler(lambda n: [k // 2 + k % 2 * n for k in range(2 * n)])
-concatenate = shuffler(lambda n: range(2 * n))
 
 
 def _reduction(name: str) -> Any:
@@ -490,7 +477,6 @@ def _reduction(name: str) -> Any:
 
 
 reduce_sum = _reduction("add")
-reduce_min = _reduction("min")
 reduce_max = _reduction("max")
 
 

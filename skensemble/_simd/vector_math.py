@@ -69,12 +69,6 @@ def log(x: Vector) -> Vector:
 
 
 @inline
-def sigmoid(x: Vector) -> Vector:
-    """Return 1 / (1 + e**-x)."""
-    return 1.0 / (1.0 + exp(-x))
-
-
-@inline
 def log1p(x: Vector) -> Vector:
     """Return log(1 + x) for x >= 0, keeping the digits of a tiny x."""
     return where(x < 1e-3, x * fma(x, -0.5, 1.0), log(1.0 + x))

@@ -20,7 +20,7 @@ from .forest import find_splits, is_sound, without_unused_bins
 from .kernels.binning import Bins
 from .kernels.nodes import Forest
 from .prediction import Predictor
-from .training import TrainingSet, count_candidates, feature_shares
+from .training import TrainingSet, feature_shares
 
 MAX_TREES = 1_000_000
 
@@ -112,7 +112,7 @@ class TreeEnsemble(Ensemble):
                 )
         else:
             wanted = int((max_features or 1.0) * n)
-        return count_candidates(max(wanted, 1), n, Bins(*self._bins))
+        return max(round(max(wanted, 1) / n * len(Bins(*self._bins).feature)), 1)
 
     def _finished(
         self, forest: Forest, bins: Bins, gains: np.ndarray
@@ -135,14 +135,9 @@ class TreeEnsemble(Ensemble):
 
     def _predictor(self, X: Any) -> Predictor:
         self._check_fitted()
-        return Predictor(
-            self._read(X),
-            Bins(*self._bins),
-            Forest(*self._forest),
-            self._n_outputs,
-            self._one_output_a_tree,
-            self.n_jobs,
-        )
+        X, bins, forest = self._read(X), Bins(*self._bins), Forest(*self._forest)
+        outputs = self._n_outputs, self._one_output_a_tree
+        return Predictor(X, bins, forest, *outputs, self.n_jobs)
 
     def _check_loaded(self) -> None:
         if not hasattr(self, "_forest"):
@@ -156,12 +151,8 @@ class TreeEnsemble(Ensemble):
             )
 
     def _is_sound(self) -> bool:
-        return len(self.categories_) == self.n_features_in_ and is_sound(
-            Forest(*self._forest),
-            Bins(*self._bins),
-            self.n_features_in_,
-            self._n_outputs,
-        )
+        forest, bins, n = Forest(*self._forest), Bins(*self._bins), self.n_features_in_
+        return len(self.categories_) == n and is_sound(forest, bins, n, self._n_outputs)
 
 
 def both_classes(second: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ arrive as whole-number codes, and missing values as NaN.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from .._core.workers import Workers
 from .._simd.arrays import aligned_zeros, blocks, float_type, read_only, round_up
 from .._simd.vector import LANES
 from .kernels import binning as kernels
-from .kernels.binning import N_BINS, TILE, Bins
+from .kernels.binning import N_BINS, TILE, Binned, Bins
 from .kernels.nodes import MAX_COLUMNS
 
 LEVELS_PER_COLUMN = N_BINS - 3
@@ -24,15 +24,6 @@ _MAX_CELLS = 2**34
 _BLOCK_CELLS = 2**19
 _NO_TREES = np.empty((0, N_BINS), np.float32)
 _NO_WEIGHTS = np.empty(0)
-
-
-class Binned(NamedTuple):
-    """Training rows in both layouts: by column to part them, by row to sum them."""
-
-    by_column: np.ndarray
-    by_row: np.ndarray
-    n_bins: np.ndarray
-    categorical: np.ndarray
 
 
 def find_bins(

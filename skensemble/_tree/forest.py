@@ -10,7 +10,17 @@ from .binning import count_bins
 from .kernels import split
 from .kernels.binning import N_BINS, Bins
 from .kernels.histogram import NARROW, WIDE
-from .kernels.nodes import ALL_OUTPUTS, CHILD, COLUMN_SHIFT, RULE, Forest
+from .kernels.nodes import (
+    ALL_OUTPUTS,
+    CHILD,
+    NODES,
+    RULE,
+    SETS,
+    VALUES,
+    Forest,
+    decode,
+    numeric_rule,
+)
 
 _FOREST_TYPES = (np.int32, np.float32, np.uint32, np.float64, np.int64)
 _BINS_TYPES = (np.int64, np.bool_, np.int64, np.float64)
@@ -51,10 +61,10 @@ def find_splits(forest: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the nodes that split, their columns, and their sets' starts or -1."""
     splits = np.flatnonzero(forest.nodes[:, CHILD] >= 0)
     rules = forest.nodes[splits, RULE]
-    columns, set_starts = rules >> COLUMN_SHIFT, np.full(len(splits), -1)
+    columns, set_starts = decode(rules)[0], np.full(len(splits), -1)
     if (is_set := rules < 0).any():
-        trees = np.searchsorted(forest.starts[:, 0], splits[is_set], side="right") - 1
-        set_starts[is_set] = forest.starts[trees, 1] + ~rules[is_set]
+        trees = forest.starts[:, NODES].searchsorted(splits[is_set], "right") - 1
+        set_starts[is_set] = forest.starts[trees, SETS] + ~rules[is_set]
         columns[is_set] = forest.level_sets[set_starts[is_set]]
     return splits, columns, set_starts
 
@@ -63,9 +73,8 @@ def without_unused_bins(forest: Forest, bins: Bins) -> tuple[Forest, Bins]:
     """Drop the columns and edges that no node tests, so that prediction bins less."""
     splits, columns, set_starts = find_splits(forest)
     is_set = set_starts >= 0
-    rules, numeric = forest.nodes[splits[~is_set], RULE], columns[~is_set]
-    missing_right = rules >> 8 & 1
-    thresholds, firsts = (rules & 255) + missing_right, bins.edge_starts[numeric]
+    numeric, thresholds, missing_right = decode(forest.nodes[splits[~is_set], RULE])
+    firsts = bins.edge_starts[numeric]
     has_edge = (thresholds > 0) & (firsts + thresholds <= bins.edge_starts[numeric + 1])
 
     kept_columns = np.bincount(columns, minlength=len(bins.feature)) > 0
@@ -76,10 +85,10 @@ def without_unused_bins(forest: Forest, bins: Bins) -> tuple[Forest, Bins]:
     renumbered = np.cumsum(kept_columns) - 1
 
     ranks = n_before[firsts + thresholds * has_edge] - n_before[firsts]
-    cuts = np.where(has_edge, ranks, thresholds) - missing_right
+    cuts = np.where(has_edge, ranks, thresholds)
     nodes, level_sets = forest.nodes.copy(), forest.level_sets.copy()
-    nodes[splits[~is_set], RULE] = (
-        renumbered[numeric] << COLUMN_SHIFT | missing_right << 8 | cuts
+    nodes[splits[~is_set], RULE] = numeric_rule(
+        renumbered[numeric], cuts, missing_right
     )
     level_sets[set_starts[is_set]] = renumbered[columns[is_set]]
     edge_starts = n_before[bins.edge_starts[np.append(kept_columns, True)]]
@@ -137,31 +146,31 @@ def _within(indices: np.ndarray, stop: np.ndarray | int) -> bool:
 
 def _nodes_are_sound(forest: Forest, n_bins: np.ndarray, n_outputs: int) -> bool:
     sizes = np.diff(forest.starts, axis=0)
-    tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes[:, 0])
+    tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes[:, NODES])
     is_leaf = forest.nodes[:, CHILD] < 0
 
     output, value = forest.nodes[is_leaf].T
     every = output == ALL_OUTPUTS
-    n_starts = sizes[tree[is_leaf], 2] - every * (n_outputs - 1)
+    n_starts = sizes[tree[is_leaf], VALUES] - every * (n_outputs - 1)
     if not (_within(output[~every], n_outputs) and _within(~value, n_starts)):
         return False
 
     # Each node but a root has exactly one parent, which comes before it.
     splits = np.flatnonzero(~is_leaf)
     rule, tree = forest.nodes[splits, RULE], tree[splits]
-    left = forest.starts[tree, 0] + forest.nodes[splits, CHILD]
-    if not np.all((splits < left) & (left + 1 < forest.starts[tree + 1, 0])):
+    left = forest.starts[tree, NODES] + forest.nodes[splits, CHILD]
+    if not np.all((splits < left) & (left + 1 < forest.starts[tree + 1, NODES])):
         return False
-    everyone = np.concatenate([forest.starts[:-1, 0], left, left + 1])
+    everyone = np.concatenate([forest.starts[:-1, NODES], left, left + 1])
     if np.any(np.bincount(everyone, minlength=len(is_leaf)) != 1):
         return False
 
     start, tree = ~rule[rule < 0], tree[rule < 0]
-    if not _within(start, sizes[tree, 1]):
+    if not _within(start, sizes[tree, SETS]):
         return False
-    columns = forest.level_sets[forest.starts[tree, 1] + start]
+    columns = forest.level_sets[forest.starts[tree, SETS] + start]
     return (
-        _within(rule[rule >= 0] >> COLUMN_SHIFT, len(n_bins))
+        _within(decode(rule[rule >= 0])[0], len(n_bins))
         and _within(columns, len(n_bins))
-        and _within(start + (n_bins[columns] + 31) // 32, sizes[tree, 1])
+        and _within(start + (n_bins[columns] + 31) // 32, sizes[tree, SETS])
     )

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._simd.arrays import blocks
 from .._simd.vector import LANES
-from .binning import Binned
-from .kernels.histogram import GROUP
+from .kernels.binning import Binned
+from .kernels.histogram import Group
 from .kernels.sparse_histogram import RareCells, list_rare_cells
 
 _SAMPLE = 256
@@ -36,7 +36,7 @@ def group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
                 (kind[part][0], len(kind[part]), n_bins, size, categorical, 0)
             )
             size += n_bins * LANES * width
-    return np.array(groups, GROUP), size
+    return np.array(groups, Group.dtype), size
 
 
 def lay_out(data: Binned, width: int) -> Layout:

@@ -1,6 +1,7 @@
 """Predicting with a forest, in blocks of rows on threads."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .binning import Binner, count_bins
 from .forest import count_trees
 from .kernels import predict as kernels
 from .kernels.binning import TILE, Bins
-from .kernels.nodes import Forest
+from .kernels.nodes import NODES, Forest
 from .kernels.predict import BLOCK, MAX_SLOTS, WALKERS
 
 _WORTH_THREADS = 2**21  # visits to a node of a small tree: about half a millisecond
@@ -60,18 +61,14 @@ class Predictor:
         n_jobs: int | None,
     ) -> None:
         self.binner, self.forest, self.n_jobs = Binner(X, bins), forest, n_jobs
-        self.n_outputs, self.one_output_a_tree = n_outputs, one_output_a_tree
-        self.n_rows = self.binner.n_rows
+        self.n_outputs, self.n_rows = n_outputs, self.binner.n_rows
+        self._add = partial(kernels.add_trees, forest, one_output_a_tree)
 
     def sums(self, bounds: Sequence[int]) -> np.ndarray:
         """Sum the trees between each two bounds: (members, outputs, rows)."""
         out = np.empty((len(bounds) - 1, self.n_outputs, self.n_rows))
-
-        are_stumps = self.n_rows >= LANES and np.all(
-            np.diff(self.forest.starts[:, 0]) == 3
-        )
-        tabulated = None
-        if are_stumps and len(out) == 1:
+        tabulated, starts = None, self.forest.starts[:, NODES]
+        if len(out) == 1 and self.n_rows >= LANES and np.all(np.diff(starts) == 3):
             tabulated = tabulate_stumps(self.forest, self.binner.bins, self.n_outputs)
 
         def predict(part: slice) -> None:
@@ -83,9 +80,7 @@ class Predictor:
                 if tabulated:
                     kernels.sum_tables(*tabulated, binned, scores)
                 else:
-                    self._add(
-                        bounds[member], bounds[member + 1], binned, scratch, scores
-                    )
+                    self._add(*bounds[member : member + 2], binned, scratch, scores)
                 out[member, :, part] = scores
 
         self._in_blocks(predict)
@@ -115,13 +110,6 @@ class Predictor:
 
         self._in_blocks(apply)
         return out.T
-
-    def _add(
-        self, first: int, stop: int, binned: np.ndarray, scratch: Any, scores: Any
-    ) -> None:
-        kernels.add_trees(
-            self.forest, first, stop, self.one_output_a_tree, binned, scratch, scores
-        )
 
     def _in_blocks(self, function: Callable[[slice], None]) -> None:
         n_trees, n_nodes = count_trees(self.forest), len(self.forest.nodes)

@@ -9,33 +9,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 
 from .._core.docs import shared_docs
 from .._core.scores import checked_score
+from .links import Link, both_logits
 
 ROUNDS_PER_REPORT = 10
 
 _documented = shared_docs()
 
 
-def _for_both_classes(scores: np.ndarray) -> np.ndarray:
-    return scores[..., 0, :, None] * (-1.0, 1.0)
-
-
-def to_probabilities(scores: np.ndarray) -> np.ndarray:
-    """Turn log-odds into probabilities of shape (..., rows, classes)."""
-    if scores.shape[-2] == 1:
-        return expit(_for_both_classes(scores))
-    shares = scores - scores.max(axis=-2, keepdims=True)
-    np.exp(shares, out=shares)
-    shares *= 1 / shares.sum(axis=-2, keepdims=True)
-    return np.swapaxes(shares, -1, -2)
-
-
 class Staged(ABC):
     """Predictions and scores by round."""
+
+    @property
+    @abstractmethod
+    def _link(self) -> Link: ...
 
     @abstractmethod
     def _scores(self, X: Any) -> np.ndarray: ...
@@ -43,8 +34,8 @@ class Staged(ABC):
     @abstractmethod
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]: ...
 
-    @abstractmethod
-    def _to_predictions(self, scores: np.ndarray) -> np.ndarray: ...
+    def _to_predictions(self, scores: np.ndarray) -> np.ndarray:
+        return self._link.apply(scores)
 
     @_documented
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
@@ -109,7 +100,7 @@ class ScoringClassifier(ClassifierMixin, Staged):
 
         $returns_probabilities
         """
-        return to_probabilities(self._scores(X))
+        return self._link.apply(self._scores(X))
 
     @_documented
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -118,7 +109,7 @@ class ScoringClassifier(ClassifierMixin, Staged):
         $returns_probabilities
         """
         if len(scores := self._scores(X)) == 1:
-            return log_expit(_for_both_classes(scores))
+            return log_expit(both_logits(scores))
         return log_softmax(scores, axis=0).T
 
     @_documented
@@ -135,4 +126,4 @@ class ScoringClassifier(ClassifierMixin, Staged):
 
         $yields
         """
-        return map(to_probabilities, self._staged_scores(X))
+        return map(self._link.apply, self._staged_scores(X))

@@ -47,11 +47,6 @@ def target_scale(target: np.ndarray) -> float:
     return float(np.ldexp(1.0, np.frexp(np.abs(target).max())[1]))
 
 
-def count_candidates(n_wanted: float, n_features: int, bins: Bins) -> int:
-    """Turn a number of features to try at a split into a number of bin columns."""
-    return max(round(n_wanted / n_features * len(bins.feature)), 1)
-
-
 def feature_shares(gains: np.ndarray, bins: Bins, n_features: int) -> np.ndarray:
     """Total the bin columns' gains by feature, as shares of the whole."""
     totals = np.bincount(bins.feature, gains, n_features)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .kernels.binning import Bins
-from .kernels.nodes import ALL_OUTPUTS, CHILD, COLUMN_SHIFT, RULE, Forest
+from .kernels.nodes import ALL_OUTPUTS, CHILD, NODES, RULE, SETS, VALUES, Forest, decode
 
 
 class Tree(NamedTuple):
@@ -31,31 +31,30 @@ def unpack(
 ) -> Iterator[Tree]:
     """Yield each tree. `n_levels` is by feature."""
     for starts, ends in zip(forest.starts[:-1], forest.starts[1:], strict=True):
-        nodes = forest.nodes[starts[0] : ends[0]]
+        nodes = forest.nodes[starts[NODES] : ends[NODES]]
         rule, child = nodes[:, RULE], nodes[:, CHILD]
-        column = np.maximum(rule >> COLUMN_SHIFT, 0)
-        missing_right = rule >> 8 & 1
-        threshold = _thresholds(bins, column, (rule & 255) + missing_right)
+        column, last_left, missing_right = decode(np.maximum(rule, 0))
+        threshold = _thresholds(bins, column, last_left)
         right_levels = {}
         for node in np.flatnonzero(rule < 0).tolist():
-            words = forest.level_sets[starts[1] + ~rule[node] :]
+            words = forest.level_sets[starts[SETS] + ~rule[node] :]
             column[node] = own = words[0]
             edges = bins.edges[bins.edge_starts[own] : bins.edge_starts[own + 1]]
             levels = 1 + np.searchsorted(edges, np.arange(n_levels[bins.feature[own]]))
             right_levels[node] = (words[1 + (levels >> 5)] >> (levels & 31) & 1) > 0
             missing_right[node] = words[1] & 1
         # No threshold is below -inf, so missing values are set apart from above.
-        mirrored = (
-            (child >= 0) & (rule >= 0) & (threshold == -np.inf) & (rule & 511 == 0)
-        )
+        mirrored = (child >= 0) & (rule >= 0) & (last_left == 0)
         yield Tree(
             left=np.maximum(child, -1) + mirrored,
             right=np.where(child < 0, -1, child + ~mirrored),
             feature=np.where(child < 0, -1, bins.feature[column]),
             threshold=np.where(mirrored, np.inf, threshold),
             missing_right=(missing_right > 0) | mirrored,
-            weight=forest.weights[starts[0] : ends[0]].astype(np.float64),
-            values=_leaf_values(rule, child, forest.values[starts[2] :], n_outputs),
+            weight=forest.weights[starts[NODES] : ends[NODES]].astype(np.float64),
+            values=_leaf_values(
+                rule, child, forest.values[starts[VALUES] :], n_outputs
+            ),
             right_levels=right_levels,
         )
 

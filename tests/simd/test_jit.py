@@ -8,7 +8,7 @@ import numba
 import pytest
 from numba.core import caching
 
-from skensemble._simd import jit
+from skensemble._simd import arrays, jit
 
 CALLEE = """
 from ..simd.jit import inline
@@ -33,7 +33,8 @@ def package(tmp_path, monkeypatch):
     folder = tmp_path / "toy"
     for name in ("simd", "shared", "family"):
         (folder / name).mkdir(parents=True)
-    shutil.copy(jit.__file__, folder / "simd")
+    for module in (arrays, jit):
+        shutil.copy(module.__file__, folder / "simd")
     (folder / "shared/constants.py").write_text("OFFSET = 0")
     (folder / "shared/callee.py").write_text(CALLEE.format(1))
     (folder / "family/caller.py").write_text(CALLER)

@@ -2,11 +2,12 @@ import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
 
 from skensemble._simd import vector as v
 from skensemble._simd import vector_math
 from skensemble._simd.vector import LANES
+
+evens = v.shuffler(lambda n: range(0, 2 * n, 2))
 
 
 @numba.njit
@@ -15,7 +16,7 @@ def arithmetic(a, b, out):
     x += 1
     v.store(out, 0, v.where(x > y, x * y, 3 - y))
     v.store(out, LANES, v.maximum(x, y) - v.minimum(x, 5))
-    v.store(out, 2 * LANES, v.evens(x, y))
+    v.store(out, 2 * LANES, evens(x, y))
     v.store(out, 3 * LANES, v.lookup(y, v.iota(LANES) * 3))
     v.store(out, 4 * LANES, v.gather(b, 15 - v.iota(LANES)))
     v.prefetch(a, 10**6)
@@ -40,7 +41,6 @@ def test_operations_match_numpy(dtype):
     ("function", "reference", "x", "rtol"),
     [
         (vector_math.exp, np.exp, np.linspace(-87, 87, 4096), 4e-7),
-        (vector_math.sigmoid, expit, np.linspace(-80, 200, 4096), 4e-7),
         (vector_math.log, np.log, np.geomspace(1e-30, 1e30, 4096), 4e-7),
         (vector_math.log1p, np.log1p, np.geomspace(1e-30, 10, 4096), 1e-4),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._simd.hashing import random_bits, to_unit
 from ..._simd.jit import kernel
-from .grower import Bag
+from .state import Bag
 
 
 @kernel
@@ -33,12 +33,12 @@ def draw_counts(
 
 
 @kernel
-def fill_sample(
+def fill_bag(
     counts: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
     target: np.ndarray,
-    sample: Bag,
+    bag: Bag,
 ) -> int:
     """List the distinct rows that were drawn, and return how many there are.
 
@@ -49,7 +49,7 @@ def fill_sample(
         weight = counts[np.uint64(starts[row])]
         for copy in range(np.uint64(starts[row] + 1), np.uint64(stops[row])):
             weight += counts[copy]
-        sample.rows[0, n], sample.weight[0, n] = row, weight
-        sample.target[0, n] = target[row]
+        bag.rows[0, n], bag.weight[0, n] = row, weight
+        bag.target[0, n] = target[row]
         n += np.uint64(np.float32(weight) > 0)
     return int(n)

@@ -4,12 +4,13 @@ Each node sums its own rows, about its own mean and on its own scale, so a deep
 node is as precise as the root whatever outliers the target has.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._simd.hashing import random_bits, to_index
-from ..._simd.jit import helper, inline, kernel
+from ..._simd.jit import inline, kernel
+from ..._simd.pointers import by_reference
 from ..._simd.vector import (
     LANES,
     bitmask,
@@ -25,42 +26,22 @@ from ..._simd.vector import (
     splat,
     where,
 )
-from ..._tree.kernels.histogram import FULL_SCALE, NARROW, WIDE, write_cells
+from ..._tree.kernels.histogram import FULL_SCALE, NARROW, WIDE, Cell, write_cells
 from ..._tree.kernels.nodes import (
     ALL_OUTPUTS,
     CHILD,
+    NODES,
     RULE,
-    Forest,
-    write_level_set,
-    write_sides,
+    VALUES,
+    write_split,
 )
-from ..._tree.kernels.split import Node, SplitScratch, plain_node
+from ..._tree.kernels.split import Node, plain_node
 from . import pairs
-from .search import Buffers, split_by_histograms, split_by_pairs, split_two
-
-N_PENDING, N_NODES, N_SET_WORDS, N_VALUES = range(4)
+from .search import split_by_histograms, split_by_pairs, split_two
+from .state import Bag, Grower
 
 _WORK_PER_CALL = 2**27
 _IN_CACHE = 256
-
-
-class Bag(NamedTuple):
-    """A tree's rows, padded. Each array has two copies: a split fills the other."""
-
-    rows: np.ndarray
-    weight: np.ndarray
-    target: np.ndarray
-    """Rows of a class lie side by side, and stay so."""
-
-
-class Limits(NamedTuple):
-    """What stops and steers growth."""
-
-    max_depth: int
-    min_rows: int
-    n_candidates: int
-    n_classes: int
-    """0 for one output: regression, or the second class's share."""
 
 
 class Summary(NamedTuple):
@@ -96,21 +77,12 @@ def _summarize(weight: np.ndarray, target: np.ndarray, n: int) -> Summary:
 
 @inline
 def _quantize(
-    rows: np.ndarray,
-    weight: np.ndarray,
-    target: np.ndarray,
-    n: int,
-    sizes: np.ndarray,
-    summary: Summary,
-    width: int,
-    by_class: bool,
-    stats: np.ndarray,
-) -> tuple[int, int, int]:
-    """Write each row's cell, and return their sum. `sizes` may be empty."""
-    g_scale, h_scale = (
-        FULL_SCALE / np.sqrt(summary.squared_spread),
-        FULL_SCALE / summary.weight,
-    )
+    g: Grower, own: Bag, n: int, summary: Summary, width: int, by_class: bool
+) -> Cell:
+    """Write each row's cell, and return their sum."""
+    (rows, weight, target), sizes = own, g.sizes
+    g_scale = FULL_SCALE / np.sqrt(summary.squared_spread)
+    h_scale = FULL_SCALE / summary.weight
     h_scale = np.floor(h_scale) if h_scale > 1 else h_scale  # keeps counts exact
     mean = target[0] + summary.excess / summary.weight
     gradient = hessian = count = splat(np.int32(0), LANES)
@@ -119,44 +91,40 @@ def _quantize(
         inside = iota(LANES) < n - i
         share = where(inside, convert(load(weight, i, LANES), np.float64), 0.0)
         deviation = where(inside, load(target, i, LANES) - mean, 0.0)
-        g = convert(rint(share * deviation * g_scale), np.int32)
-        h = size = where(inside, convert(maximum(share * h_scale, 1.0), np.int32), 0)
+        first = convert(rint(share * deviation * g_scale), np.int32)
+        second = size = where(
+            inside, convert(maximum(share * h_scale, 1.0), np.int32), 0
+        )
         if len(sizes):
-            size = where(
-                inside, gather(sizes, where(inside, load(rows, i, LANES), 0)), 0
-            )
+            numbers = where(inside, load(rows, i, LANES), 0)
+            size = where(inside, gather(sizes, numbers), 0)
         if by_class:
-            g, h = h, size
-        write_cells(stats, i, (g, h, size), width)
-        gradient, hessian, count = gradient + g, hessian + h, count + size
-    return (
-        np.int64(reduce_sum(gradient)),
-        np.int64(reduce_sum(hessian)),
-        np.int64(reduce_sum(count)),
-    )
+            first, second = second, size
+        write_cells(g.stats, i, (first, second, size), width)
+        gradient, hessian, count = gradient + first, hessian + second, count + size
+    sums = reduce_sum(gradient), reduce_sum(hessian), reduce_sum(count)
+    return Cell(np.int64(sums[0]), np.int64(sums[1]), np.int64(sums[2]))
 
 
 @inline
-def _number_classes(
-    target: np.ndarray, n: int, buffers: Buffers, totals: np.ndarray
-) -> None:
+def _number_classes(g: Grower, target: np.ndarray) -> None:
     """Give each class in the node a histogram, and total its weight."""
     k, total, previous = np.uint64(0), 0, target[0]
-    for i in range(n):
+    for i in range(len(target)):
         short_loop()
         is_new = np.int64(target[i] != previous)
         k, previous = k + np.uint64(is_new), target[i]
-        total = total * (1 - is_new) + buffers.stats[NARROW * i + 1]
-        totals[k], buffers.planes[i] = total, k + np.uint64(1)
+        total = total * (1 - is_new) + g.stats[NARROW * i + 1]
+        g.scratch.class_totals[k], g.planes[i] = total, k + np.uint64(1)
 
 
 @inline
 def _partition(
-    sample: Bag, source: int, start: int, stop: int, bins: np.ndarray, sides: Any
+    bag: Bag, copy: int, start: int, stop: int, bins: np.ndarray, sides: np.ndarray
 ) -> int:
     """Move a node's rows to the other copy, and return where the right ones start."""
-    rows, weight, target = sample.rows, sample.weight, sample.target
-    here, there = np.uint64(source), np.uint64(1 - source)
+    rows, weight, target = bag
+    here, there = np.uint64(copy), np.uint64(1 - copy)
     left, right = start, stop - 1
     for i in range(np.uint64(start), np.uint64(stop)):
         short_loop()
@@ -169,108 +137,70 @@ def _partition(
     return left
 
 
-@helper
-def _write_leaf(
-    tree: Forest,
-    index: int,
-    counters: np.ndarray,
-    summary: Summary,
-    n_classes: int,
-    weight: np.ndarray,
-    target: np.ndarray,
-) -> None:
+@inline
+def _write_leaf(g: Grower, node: int, own: Bag, n: int, summary: Summary) -> None:
     """Store a leaf. Value 0 is the 1.0 that all leaves of one class share."""
-    start = counters[N_VALUES]
+    tree, n_classes, target = g.tree, g.limits.n_classes, own.target
+    start = tree.starts[1, VALUES]
     if n_classes == 0:
-        tree.nodes[index, RULE] = 0
+        tree.nodes[node, RULE] = 0
         tree.values[start] = target[0] + summary.excess / summary.weight
-        counters[N_VALUES] += 1
-    elif target[0] == target[-1]:
-        tree.nodes[index, RULE], start = int(target[0]), 0
+        tree.starts[1, VALUES] += 1
+    elif target[0] == target[n - 1]:
+        tree.nodes[node, RULE], start = int(target[0]), 0
     else:
-        tree.nodes[index, RULE] = ALL_OUTPUTS
+        tree.nodes[node, RULE] = ALL_OUTPUTS
         shares, total = tree.values[start : start + n_classes], 0.0
         shares[:] = 0
-        for i in range(len(target)):
-            shares[int(target[i])] += weight[i]
-            total += weight[i]
+        for i in range(n):
+            shares[int(target[i])] += own.weight[i]
+            total += own.weight[i]
         for k in range(n_classes):
             shares[k] /= total
-        counters[N_VALUES] += n_classes
-    tree.nodes[index, CHILD] = ~start
+        tree.starts[1, VALUES] += n_classes
+    tree.nodes[node, CHILD] = ~start
 
 
 @inline
 def _prepare(
-    rows: np.ndarray,
-    weight: np.ndarray,
-    target: np.ndarray,
-    n: int,
-    sizes: np.ndarray,
-    summary: Summary,
-    limits: Limits,
-    key: np.uint64,
-    buffers: Buffers,
-    scratch: SplitScratch,
+    g: Grower, own: Bag, n: int, summary: Summary, key: np.uint64
 ) -> tuple[Node, float]:
-    """Fill `buffers.stats`. Return the node, and the impurity that a gain of 1 is."""
+    """Fill `g.stats`. Return the node, and the impurity that a gain of 1 is."""
     # Two classes split as their codes would in a regression.
-    n_classes = summary.n_runs if limits.n_classes and summary.n_runs > 2 else 0
-    width = WIDE if len(sizes) and not n_classes else NARROW
-    gradient, hessian, count = _quantize(
-        rows, weight, target, n, sizes, summary, width, n_classes > 0, buffers.stats
-    )
+    n_classes = summary.n_runs if g.limits.n_classes and summary.n_runs > 2 else 0
+    width = WIDE if len(g.sizes) and not n_classes else NARROW
+    gradient, hessian, count = _quantize(g, own, n, summary, width, n_classes > 0)
     unit = summary.squared_spread / FULL_SCALE**2 / summary.weight
     if n_classes:
-        _number_classes(target, n, buffers, scratch.class_totals)
+        _number_classes(g, own.target[:n])
         unit = summary.weight
-    elif limits.n_classes:
-        unit *= 2 / (target[n - 1] - target[0]) ** 2
-    pivot = to_index(key, n_classes)
-    node = plain_node(
-        gradient, hessian, count, width, limits.min_rows, n_classes, pivot
-    )
-    return node, unit
+    elif g.limits.n_classes:
+        unit *= 2 / (own.target[n - 1] - own.target[0]) ** 2
+    min_rows, pivot = g.limits.min_rows, to_index(key, n_classes)
+    return plain_node(gradient, hessian, count, width, min_rows, n_classes, pivot), unit
 
 
 @inline
 def _search(
-    data: Any,
-    rows: np.ndarray,
-    weight: np.ndarray,
-    target: np.ndarray,
-    n: int,
-    sizes: np.ndarray,
-    summary: Summary,
-    limits: Limits,
-    key: np.uint64,
-    buffers: Buffers,
-    scratch: SplitScratch,
+    g: Grower, own: Bag, n: int, summary: Summary, key: np.uint64
 ) -> tuple[float, int, int]:
     """Return the best split's decrease in impurity, or less than 0, column and rule."""
-    if n == 2 and not len(sizes):
-        column, rule = split_two(data, rows, weight, key, buffers)
+    rows, weight, target = own
+    if n == 2 and not len(g.sizes):
+        column, rule = split_two(g, own, key)
         if column >= 0:
-            distance = 2.0 if limits.n_classes else (target[0] - target[1]) ** 2
+            distance = 2.0 if g.limits.n_classes else (target[0] - target[1]) ** 2
             return distance * weight[0] * weight[1] / summary.weight, column, rule
-    if n <= pairs.MAX_ROWS and not len(sizes):
-        pivot = target[to_index(key, n)] if limits.n_classes else -1.0
-        squares, unit = pairs.write_stats(
-            weight, target, n, pivot, buffers.gathered.stats
-        )
-        score, column, rule = split_by_pairs(
-            data, rows[:n], summary.weight, limits.n_candidates, key, buffers
-        )
+    if n <= pairs.MAX_ROWS and not len(g.sizes):
+        pivot = target[to_index(key, n)] if g.limits.n_classes else -1.0
+        squares, unit = pairs.write_stats(weight, target, n, pivot, g.gathered.stats)
+        score, column, rule = split_by_pairs(g, rows[:n], summary.weight, key)
         gain = max(score - squares / summary.weight, 0.0) * unit
         return gain if score >= 0 else -1.0, column, rule
-    node, unit = _prepare(
-        rows, weight, target, n, sizes, summary, limits, key, buffers, scratch
-    )
+    node, unit = _prepare(g, own, n, summary, key)
     if node.rows < 2 * node.min_rows:
         return -1.0, 0, 0
-    gain, column, rule = split_by_histograms(
-        data, rows[:n], node, limits.n_candidates, key, buffers, scratch
-    )
+    gain, column, rule = split_by_histograms(g, rows[:n], node, key)
     return gain * unit if gain >= 0 else -1.0, column, rule
 
 
@@ -281,85 +211,43 @@ def _push(
     """Stack two children, the smaller on top: the stack then stays under log2(rows)."""
     left_on_top = middle - start <= stop - middle
     for side in range(2):
-        entry = pending[int(side != left_on_top)]
-        entry[0], entry[3] = left + side, depth
-        entry[1], entry[2] = (middle, stop) if side else (start, middle)
+        child = pending[int(side != left_on_top)]
+        child.node, child.depth = left + side, depth
+        child.start, child.stop = (middle, stop) if side else (start, middle)
 
 
 @kernel
-def grow(
-    data: Any,
-    sample: Bag,
-    sizes: np.ndarray,
-    limits: Limits,
-    seed: np.uint64,
-    buffers: Buffers,
-    pending: np.ndarray,
-    scratch: SplitScratch,
-    tree: Forest,
-    counters: np.ndarray,
-    importances: np.ndarray,
-) -> None:
-    """Split pending nodes for a tenth of a second or so, or until none is left.
-
-    `pending` is a stack of (node, start, stop, depth). `sizes` is how many rows each
-    row counts as; it is empty if leaves may be any size. `importances`
-    gathers each column's decrease in impurity.
-    """
-    work = 0
-    while counters[N_PENDING] and work < _WORK_PER_CALL:
-        counters[N_PENDING] -= 1
-        entry = pending[counters[N_PENDING]]
-        index, start, stop, depth = entry[0], entry[1], entry[2], entry[3]
+def grow(state: Grower, seed: np.uint64, n_pending: int) -> int:
+    """Split pending nodes for a tenth of a second or so. Return how many are left."""
+    g, work = by_reference(state), 0
+    bag, limits, tree, ends = g.bag, g.limits, g.tree, g.tree.starts[1]
+    while n_pending and work < _WORK_PER_CALL:
+        n_pending -= 1
+        top = g.pending[n_pending]
+        node, start, stop, depth = top.node, top.start, top.stop, top.depth
         n, copy = stop - start, depth & 1
-        rows, weight = sample.rows[copy][start:], sample.weight[copy][start:]
-        target = sample.target[copy][start:]
+        own = Bag(
+            bag.rows[copy][start:], bag.weight[copy][start:], bag.target[copy][start:]
+        )
         work += (n + 32) * (limits.n_candidates + 16 + 2 * limits.n_classes)
-        summary = Summary(np.float64(weight[0]), 0.0, 0.0, 1)
+        summary = Summary(np.float64(own.weight[0]), 0.0, 0.0, 1)
         if n > 1:
-            summary = _summarize(weight, target, n)
-        tree.weights[index] = summary.weight
+            summary = _summarize(own.weight, own.target, n)
+        tree.weights[node] = summary.weight
         gain, column, rule = -1.0, 0, 0
         if summary.n_runs > 1 and depth < limits.max_depth:
-            key = random_bits(seed, index)
-            gain, column, rule = _search(
-                data,
-                rows,
-                weight,
-                target,
-                n,
-                sizes,
-                summary,
-                limits,
-                key,
-                buffers,
-                scratch,
-            )
+            gain, column, rule = _search(g, own, n, summary, random_bits(seed, node))
         if gain < 0:
-            _write_leaf(
-                tree,
-                index,
-                counters,
-                summary,
-                limits.n_classes,
-                weight,
-                target[:n],
-            )
+            _write_leaf(g, node, own, n, summary)
             continue
-        sides = buffers.sides[0]
-        if rule < 0:
-            rule = ~counters[N_SET_WORDS]
-            counters[N_SET_WORDS] = write_level_set(
-                column, data.n_bins[column], sides, tree.level_sets, ~rule
-            )
-        else:
-            write_sides(rule, sides)
-        importances[column] += gain
-        left = counters[N_NODES]
-        tree.nodes[index, RULE], tree.nodes[index, CHILD] = rule, left
-        counters[N_NODES] += 2
+        sides, n_bins = g.sides[0], g.data.n_bins[column]
+        tree.nodes[node, RULE] = write_split(tree, 0, rule, column, n_bins, sides)
+        tree.nodes[node, CHILD] = left = ends[NODES]
+        ends[NODES] += 2
+        g.gains[column] += gain
         # A small node's rows are in cache from the search.
-        bins = data.by_row[:, column] if n < _IN_CACHE else data.by_column[column]
-        middle = _partition(sample, copy, start, stop, bins, sides)
-        _push(pending[counters[N_PENDING] :], left, start, middle, stop, depth + 1)
-        counters[N_PENDING] += 2
+        bins = g.data.by_row[:, column] if n < _IN_CACHE else g.data.by_column[column]
+        middle = _partition(bag, copy, start, stop, bins, sides)
+        _push(g.pending[n_pending:], left, start, middle, stop, depth + 1)
+        n_pending += 2
+    return n_pending

@@ -3,11 +3,11 @@
 Most nodes of a deep tree are this small. They need no histogram.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._simd.jit import inline
+from ..._simd.jit import Record, inline
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -27,10 +27,21 @@ from ..._tree.kernels.nodes import midway_rule
 from ..._tree.kernels.split import MISSING_RIGHT
 
 MAX_ROWS = 16
-WEIGHT, GRADIENT, RUN_TOTAL, PIVOT = range(4)
 
 _NOT_LAST = np.array([np.nan, 0], np.float32)
 _SCALE = 2.0**20  # keeps the squares of small differences within float32
+
+
+class RowStats(Record):
+    """One row's part in a node's sums."""
+
+    weight: np.float32
+    gradient: np.float32
+    """Its weight if there are classes, else its weighted target."""
+    class_total: np.float32
+    """The gradients' sum in the last row of a class or a regression; else NaN."""
+    pivot: np.float32
+    """What levels are sorted by."""
 
 
 class Pairs(NamedTuple):
@@ -40,7 +51,6 @@ class Pairs(NamedTuple):
     keys: np.ndarray
     """What the rows are sorted by: their bins, or their levels' means."""
     stats: np.ndarray
-    """(row, what). RUN_TOTAL is NaN except in the last row of a class or the node."""
 
 
 @inline
@@ -49,7 +59,7 @@ def write_stats(
 ) -> tuple[float, float]:
     """Describe the rows. `pivot` is the class that sorts levels, or -1 in regression.
 
-    Return the sum of the runs' squared totals, and the impurity that a gain of 1 is.
+    Return the sum of the classes' squared totals, and the impurity that a gain of 1 is.
     """
     total = squares = np.float32(0)
     for i in range(n):
@@ -60,19 +70,18 @@ def write_stats(
             gradient, share = weight[i], weight[i] * np.float32(target[i] == pivot)
         total += gradient
         is_last = (i == n - 1) | ((pivot >= 0) & (target[i] != target[i + 1]))
-        stats[i, WEIGHT], stats[i, GRADIENT], stats[i, PIVOT] = (
-            weight[i],
-            gradient,
-            share,
-        )
-        stats[i, RUN_TOTAL] = _NOT_LAST[np.uint8(is_last)] + total
+        row = stats[i]
+        row.weight, row.gradient, row.pivot = weight[i], gradient, share
+        row.class_total = _NOT_LAST[np.uint8(is_last)] + total
         squares += total * total * np.float32(is_last)
         total *= np.float32(not is_last)
     return np.float64(squares), _SCALE**-2 if pivot < 0 else 1.0
 
 
 @inline
-def _write_keys(pairs: Pairs, n: int, is_set: Vector, missing: float) -> Any:
+def _write_keys(
+    pairs: Pairs, n: int, is_set: Vector, missing: float
+) -> tuple[Vector, Vector]:
     """Return each lane's lowest and highest key."""
     zero = splat(np.float32(0), LANES)
     lowest, highest = zero + np.inf, zero - np.inf
@@ -85,51 +94,55 @@ def _write_keys(pairs: Pairs, n: int, is_set: Vector, missing: float) -> Any:
             for j in range(n):
                 short_loop()
                 same = load(pairs.bins, j * LANES, LANES) == own
-                total = where(same, total + pairs.stats[j, PIVOT], total)
-                weight = where(same, weight + pairs.stats[j, WEIGHT], weight)
+                total = where(same, total + pairs.stats[j].pivot, total)
+                weight = where(same, weight + pairs.stats[j].weight, weight)
             # The bin takes the lowest bits, so that two levels never tie.
-            bits = reinterpret(total / weight + 1e-30, np.int32) & ~255 | convert(
-                own, np.int32
-            )
-            key = where(is_set, reinterpret(bits, np.float32), key)
+            bits = reinterpret(total / weight + 1e-30, np.int32) & ~255
+            mean = reinterpret(bits | convert(own, np.int32), np.float32)
+            key = where(is_set, mean, key)
         store(pairs.keys, i * LANES, key)
         lowest, highest = minimum(lowest, key), maximum(highest, key)
     return lowest, highest
 
 
 @inline
+def _score(pairs: Pairs, n: int, threshold: Vector, whole: float) -> Vector:
+    """Rate the cut that sends the keys up to `threshold` left.
+
+    Each side scores its classes' squared sums over its weight. That is the decrease
+    in Gini impurity or squared error, but for the node's own score.
+    """
+    weight = left = left_squares = right_squares = zero = splat(np.float32(0), LANES)
+    for j in range(n):
+        short_loop()
+        row, is_left = pairs.stats[j], load(pairs.keys, j * LANES, LANES) <= threshold
+        weight = where(is_left, weight + row.weight, weight)
+        left = where(is_left, left + row.gradient, left)
+        if not np.isnan(row.class_total):
+            right = row.class_total - left
+            left_squares = fma(left, left, left_squares)
+            right_squares, left = fma(right, right, right_squares), zero
+    return left_squares / weight + right_squares / maximum(whole - weight, whole * 1e-7)
+
+
+@inline
 def best_cuts(
     pairs: Pairs, n: int, in_use: Vector, is_set: Vector, whole: float
-) -> Any:
-    """Return each lane's best score, or -1, and the row that is last on the left.
+) -> tuple[Vector, Vector]:
+    """Return each column's best score, or -1, and the row that is last on the left.
 
-    A score is the gain plus the node's own score. `whole` is the node's weight.
+    Each row's key is tried as the threshold, with missing values below all keys and
+    then, if there are any, above. `whole` is the node's weight.
     """
-    stats, zero = pairs.stats, splat(np.float32(0), LANES)
-    best, cuts = zero - 1, splat(np.int32(0), LANES)
-    for side in range(2):
-        lowest, highest = _write_keys(pairs, n, is_set, np.float32(side * 256))
+    best, cuts = splat(np.float32(-1), LANES), splat(np.int32(0), LANES)
+    for missing_right in range(2):
+        lowest, highest = _write_keys(pairs, n, is_set, np.float32(missing_right * 256))
         for i in range(n):
-            own = load(pairs.keys, i * LANES, LANES)
-            weight = gradient = on_left = on_right = zero
-            for j in range(n):
-                short_loop()
-                key = load(pairs.keys, j * LANES, LANES)
-                weight = where(key <= own, weight + stats[j, WEIGHT], weight)
-                gradient = where(key <= own, gradient + stats[j, GRADIENT], gradient)
-                if stats[j, RUN_TOTAL] == stats[j, RUN_TOTAL]:
-                    rest = stats[j, RUN_TOTAL] - gradient
-                    on_left, on_right = (
-                        fma(gradient, gradient, on_left),
-                        fma(rest, rest, on_right),
-                    )
-                    gradient = zero
-            score = on_left / weight + on_right / maximum(whole - weight, whole * 1e-7)
-            better = (score > best) & (own < highest) & in_use
-            best, cuts = (
-                where(better, score, best),
-                where(better, i + side * MISSING_RIGHT, cuts),
-            )
+            threshold = load(pairs.keys, i * LANES, LANES)
+            score = _score(pairs, n, threshold, whole)
+            better = (score > best) & (threshold < highest) & in_use
+            best = where(better, score, best)
+            cuts = where(better, i + missing_right * MISSING_RIGHT, cuts)
         if not bitmask((lowest == 0) & in_use & ~is_set):  # no value is missing
             break
     return best, cuts
@@ -143,7 +156,7 @@ def adopt(
     categorical: bool,
     lane: int,
     cut: int,
-    sides: Any,
+    sides: np.ndarray,
 ) -> int:
     """Turn a cut into a rule; for categories, into `sides` and -1."""
     bins, last, missing_right = pairs.bins, cut % MISSING_RIGHT, cut // MISSING_RIGHT
@@ -155,7 +168,7 @@ def adopt(
         if categorical:
             right = pairs.keys[i, lane] > pairs.keys[last, lane]
         high = min(high, bin + 256 * (bin <= low))
-        balance += pairs.stats[i, WEIGHT] * (2 * right - 1)
+        balance += pairs.stats[i].weight * (2 * right - 1)
         has_missing |= bin == 0
     larger = int(balance >= 0)
     if not categorical:

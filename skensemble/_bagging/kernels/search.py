@@ -4,8 +4,6 @@ Most nodes are small, and scanning 256 bins would be nearly all their cost. So t
 smallest compare pairs of rows, and the next replace bins by ranks among their rows.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from ..._simd.hashing import random_bits, to_index
@@ -26,41 +24,25 @@ from ..._simd.vector import (
     store,
     where,
 )
+from ..._tree.kernels.binning import Binned
 from ..._tree.kernels.histogram import add_chosen, clear, sum_planes
 from ..._tree.kernels.nodes import midway_rule
-from ..._tree.kernels.split import Node, SplitScratch, best_cuts, describe_cut
+from ..._tree.kernels.split import Node, best_cuts, describe_cut
 from . import pairs
+from .state import Bag, Grower
 
 MAX_RANKED = 96
 
 _four_times = shuffler(lambda n: list(range(n)) * 4)
 
 
-class Buffers(NamedTuple):
-    """One thread's working memory."""
-
-    n_columns: int
-    first_categorical: int
-    columns: np.ndarray
-    """A padded permutation of the columns, whose head is a node's candidates."""
-    marks: np.ndarray
-    stats: np.ndarray
-    planes: np.ndarray
-    """For each of a node's rows, the histogram of its class."""
-    cells: np.ndarray
-    gathered: pairs.Pairs
-    ranks: np.ndarray
-    counting: np.ndarray
-    sides: np.ndarray
-
-
 @inline
-def _draw_columns(buffers: Buffers, start: int, stop: int, key: np.uint64) -> None:
+def _draw_columns(g: Grower, start: int, stop: int, key: np.uint64) -> None:
     """Shuffle fresh columns into `columns[start:stop]`, in ascending order."""
-    columns, marks = buffers.columns, buffers.marks
+    columns, marks = g.columns, g.marks
     for i in range(start, stop):
         short_loop()
-        j = np.uint64(i + to_index(random_bits(key, i), buffers.n_columns - i))
+        j = np.uint64(i + to_index(random_bits(key, i), len(g.gains) - i))
         column = np.uint64(columns[j])
         columns[j] = columns[np.uint64(i)]
         marks[column >> np.uint64(6)] |= np.uint64(1) << (column & np.uint64(63))
@@ -74,7 +56,7 @@ def _draw_columns(buffers: Buffers, start: int, stop: int, key: np.uint64) -> No
 
 
 @inline
-def _next_group(candidates: np.ndarray, data: Any) -> tuple[int, int]:
+def _next_group(candidates: np.ndarray, data: Binned) -> tuple[int, int]:
     """Take up to 16 candidates of one kind. Return how many, and their most bins."""
     n = n_bins = 0
     for column in candidates[:LANES]:
@@ -119,61 +101,54 @@ def _rank(bins: np.ndarray, n: int, ranks: np.ndarray) -> None:
 
 @inline
 def _fill(
-    by_row: np.ndarray,
+    g: Grower,
     rows: np.ndarray,
     columns: np.ndarray,
     n_bins: int,
     ranked: bool,
     node: Node,
-    buffers: Buffers,
 ) -> None:
-    size = n_bins * LANES * node.width
-    clear(buffers.cells[size if node.n_classes else 0 :], max(node.n_classes, 1) * size)
+    size, by_row = n_bins * LANES * node.width, g.data.by_row
+    clear(g.cells[size if node.n_classes else 0 :], max(node.n_classes, 1) * size)
     if ranked:
-        _gather(by_row, rows, columns, buffers.gathered.bins)
-        _rank(buffers.gathered.bins, len(rows), buffers.ranks)
-        rows, columns = buffers.counting[: len(rows)], buffers.counting[: len(columns)]
-        by_row = buffers.ranks
-    cells, step = buffers.cells, size if node.n_classes else 0
-    add_chosen(
-        cells, by_row, columns, rows, buffers.stats, buffers.planes, step, node.width
-    )
+        _gather(by_row, rows, columns, g.gathered.bins)
+        _rank(g.gathered.bins, len(rows), g.ranks)
+        rows, columns = g.counting[: len(rows)], g.counting[: len(columns)]
+        by_row = g.ranks
+    cells, step = g.cells, size if node.n_classes else 0
+    add_chosen(cells, by_row, columns, rows, g.stats, g.planes, step, node.width)
     if node.n_classes:
-        sum_planes(buffers.cells, node.n_classes, size)
+        sum_planes(g.cells, node.n_classes, size)
 
 
 @inline
 def _adopt(
+    g: Grower,
     column: int,
-    categorical: bool,
     winner: int,
     cut: int,
     n_bins: int,
     n_ranked: int,
     node: Node,
-    buffers: Buffers,
-    scratch: SplitScratch,
 ) -> int:
-    """Turn a cut into a rule; for categories, into `buffers.sides[0]` and -1."""
-    sides, by_rank = buffers.sides[0], buffers.sides[1]
+    """Turn a cut into a rule; for categories, into `g.sides[0]` and -1."""
+    sides, by_rank, categorical = g.sides[0], g.sides[1], g.data.categorical[column]
     found = by_rank if n_ranked else sides
     split = describe_cut(
-        buffers.cells, n_bins, categorical, winner, cut, node, scratch, found
+        g.cells, n_bins, categorical, winner, cut, node, g.scratch, found
     )
     if categorical:
         if n_ranked:
             sides[:] = by_rank[255]
             for i in range(n_ranked):
-                sides[buffers.gathered.bins[i, winner]] = by_rank[
-                    buffers.ranks[i, winner]
-                ]
+                sides[g.gathered.bins[i, winner]] = by_rank[g.ranks[i, winner]]
         return -1
     low, high = split.threshold, split.next_bin
     if n_ranked:
         by_rank[0] = 0
         for i in range(n_ranked):
             short_loop()
-            by_rank[buffers.ranks[i, winner]] = buffers.gathered.bins[i, winner]
+            by_rank[g.ranks[i, winner]] = g.gathered.bins[i, winner]
         low, high = np.int64(by_rank[low]), np.int64(by_rank[high])
     return midway_rule(column, low, high, split.missing_right)
 
@@ -202,109 +177,83 @@ def _break_tie(
 
 
 @inline
-def _draw_more(
-    buffers: Buffers, done: int, drawn: int, n_candidates: int, key: np.uint64
-) -> int:
+def _draw_more(g: Grower, done: int, drawn: int, key: np.uint64) -> int:
     """Draw further candidates if all are searched. Return how many are drawn."""
     if done < drawn:
         return drawn
-    drawn = min(done + n_candidates, buffers.n_columns)
-    if n_candidates < buffers.n_columns:
-        _draw_columns(buffers, done, drawn, key)
+    drawn = min(done + g.limits.n_candidates, len(g.gains))
+    if g.limits.n_candidates < len(g.gains):
+        _draw_columns(g, done, drawn, key)
     return drawn
 
 
 @inline
-def split_two(
-    data: Any, rows: np.ndarray, weight: np.ndarray, key: np.uint64, buffers: Buffers
-) -> tuple[int, int]:
+def split_two(g: Grower, own: Bag, key: np.uint64) -> tuple[int, int]:
     """Try a few columns to part two rows, as all that can are equally good.
 
     Return the column, or -1, and the rule.
     """
-    own = buffers.gathered
+    two, by_row = g.gathered, g.data.by_row
     for attempt in range(4):
-        column = to_index(random_bits(key, -1 - attempt), buffers.n_columns)
-        a, b = data.by_row[rows[0], column], data.by_row[rows[1], column]
+        column = to_index(random_bits(key, -1 - attempt), len(g.gains))
+        a, b = by_row[own.rows[0], column], by_row[own.rows[1], column]
         if a != b:
-            own.bins[0, 0] = own.keys[0, 0] = a
-            own.bins[1, 0] = own.keys[1, 0] = b
-            own.stats[0, pairs.WEIGHT], own.stats[1, pairs.WEIGHT] = (
-                weight[0],
-                weight[1],
-            )
-            is_set, sides = data.categorical[column], buffers.sides[0]
-            return column, pairs.adopt(own, 2, column, is_set, 0, int(b < a), sides)
+            two.bins[0, 0] = two.keys[0, 0] = a
+            two.bins[1, 0] = two.keys[1, 0] = b
+            two.stats[0].weight, two.stats[1].weight = own.weight[0], own.weight[1]
+            is_set, sides = g.data.categorical[column], g.sides[0]
+            return column, pairs.adopt(two, 2, column, is_set, 0, int(b < a), sides)
     return -1, 0
 
 
 @inline
 def split_by_pairs(
-    data: Any,
-    rows: np.ndarray,
-    weight: float,
-    n_candidates: int,
-    key: np.uint64,
-    buffers: Buffers,
+    g: Grower, rows: np.ndarray, weight: float, key: np.uint64
 ) -> tuple[float, int, int]:
     """Return the best score, or -1, its column and rule. The stats are written."""
-    own, n = buffers.gathered, len(rows)
+    own, n = g.gathered, len(rows)
     best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
-    while done < drawn or (best < 0 and done < buffers.n_columns):
-        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
-        columns = buffers.columns[done : min(done + LANES, drawn)]
+    while done < drawn or (best < 0 and done < len(g.gains)):
+        drawn = _draw_more(g, done, drawn, key)
+        columns = g.columns[done : min(done + LANES, drawn)]
         in_use = iota(LANES) < len(columns)
-        is_set = in_use & (
-            load(buffers.columns, done, LANES) >= buffers.first_categorical
-        )
+        are_sets = in_use & (load(g.columns, done, LANES) >= g.first_categorical)
         done += len(columns)
-        _gather(data.by_row, rows, columns, own.bins)
-        scores, cuts = pairs.best_cuts(own, n, in_use, is_set, np.float32(weight))
+        _gather(g.data.by_row, rows, columns, own.bins)
+        scores, cuts = pairs.best_cuts(own, n, in_use, are_sets, np.float32(weight))
         winner, n_tied = _break_tie(scores, best, n_tied, random_bits(~key, done))
         if winner >= 0:
             best, column = lane(scores, winner), np.int64(columns[winner])
-            categorical, cut = data.categorical[column], np.int64(lane(cuts, winner))
-            rule = pairs.adopt(
-                own, n, column, categorical, winner, cut, buffers.sides[0]
-            )
+            is_set, cut = g.data.categorical[column], np.int64(lane(cuts, winner))
+            rule = pairs.adopt(own, n, column, is_set, winner, cut, g.sides[0])
     return np.float64(best), column, rule
 
 
 @inline
 def split_by_histograms(
-    data: Any,
-    rows: np.ndarray,
-    node: Node,
-    n_candidates: int,
-    key: np.uint64,
-    buffers: Buffers,
-    scratch: SplitScratch,
+    g: Grower, rows: np.ndarray, node: Node, key: np.uint64
 ) -> tuple[float, int, int]:
     """Return the best gain, or -1, with its column and rule.
 
     Columns are drawn until one can split.
     """
-    no_signs = splat(np.float32(0), LANES)
+    signs = splat(np.float32(0), LANES)
     best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
-    while done < drawn or (best < 0 and done < buffers.n_columns):
-        drawn = _draw_more(buffers, done, drawn, n_candidates, key)
-        n_lanes, n_bins = _next_group(buffers.columns[done:drawn], data)
-        columns = buffers.columns[done : done + n_lanes]
+    while done < drawn or (best < 0 and done < len(g.gains)):
+        drawn = _draw_more(g, done, drawn, key)
+        n_lanes, n_bins = _next_group(g.columns[done:drawn], g.data)
+        columns = g.columns[done : done + n_lanes]
         done += n_lanes
         # Ranking pays once the histograms would be several times the rows.
         is_small = 2 * len(rows) < n_bins * (1 + (node.n_classes > 3))
         n_ranked = len(rows) if is_small and len(rows) <= MAX_RANKED else 0
         n_bins = n_ranked + 1 if n_ranked else n_bins
-        _fill(data.by_row, rows, columns, n_bins, n_ranked > 0, node, buffers)
-        lanes, is_set = (1 << n_lanes) - 1, data.categorical[columns[0]]
-        gains, cuts = best_cuts(
-            buffers.cells, n_bins, lanes, is_set, node, no_signs, scratch
-        )
+        _fill(g, rows, columns, n_bins, n_ranked > 0, node)
+        lanes, is_set = (1 << n_lanes) - 1, g.data.categorical[columns[0]]
+        gains, cuts = best_cuts(g.cells, n_bins, lanes, is_set, node, signs, g.scratch)
         winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
         if winner >= 0:
             best, column = lane(gains, winner), np.int64(columns[winner])
             cut = np.int64(lane(cuts, winner))
-            rule = _adopt(
-                column, is_set, winner, cut, n_bins, n_ranked, node, buffers, scratch
-            )
+            rule = _adopt(g, column, winner, cut, n_bins, n_ranked, node)
     return np.float64(best), column, rule

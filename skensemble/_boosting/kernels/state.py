@@ -4,141 +4,147 @@ Rows are cut into shards, one for each thread. Integer sums and fixed blocks mak
 every result the same for any number of shards.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._simd.jit import inline, record
+from ..._simd.jit import Record, inline
+from ..._tree.kernels.binning import Binned
 from ..._tree.kernels.nodes import Forest
+from ..._tree.kernels.predict import WalkScratch
 from ..._tree.kernels.sparse_histogram import RareCells
-from ..._tree.kernels.split import NOISE_STARTS, Node
-from .derivatives import Rows
+from ..._tree.kernels.split import SplitScratch
+from .derivatives import Leaves, Rows
 
 SUM_BLOCK = 256
 """Float sums are taken over blocks of this many rows, and then in order."""
 
-_LEVEL_SMOOTHING = 10.0  # rows
-
-START, EVALUATE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(8)
+START, STOP = 0, 1
 
 
-SETTINGS = record(
-    "loss width counts_hessian max_depth max_leaves best_first min_rows n_candidates"
-    " constrained seed patience n_cuts",
-    "learning_rate rate_growth l2 min_hessian subsample noise floor",
-)
-BRANCH = record("gradient hessian rows depth slot key", "lower upper")
-"""A node of the growing tree, with the slot of its histograms."""
-JOB = record(
-    "kind shared output key parent built other n_private by_groups",
-    "gradient_scale hessian_scale variance",
-)
-"""What the threads do next. `built` gets a histogram from its rows, and its sibling
-`other` by subtraction."""
-PROGRESS = record(
-    "round best_round finished n_trees n_nodes n_set_words n_open n_free work",
-    "best_loss first_loss",
-)
+class Recipe(NamedTuple):
+    """The settings that all seeds share. Weights are in rows."""
+
+    max_rounds: int
+    patience: int
+    learning_rate: float
+    rate_growth: float
+    max_depth: int
+    max_leaves: int
+    best_first: bool
+    min_rows: int
+    l2: float
+    subsample: float
+    n_candidates: int
+    constrained: bool
+    noise: float
+    n_cuts: int
+    min_hessian: float
+    floor: float
 
 
-class Shards(NamedTuple):
-    """What each thread works on and with."""
+class Branch(Record):
+    """A node of the growing tree: its sums, its histograms' slot, its random key."""
 
-    bounds: np.ndarray
-    order: np.ndarray
-    """Two copies of the rows in the tree; a split moves them to the other."""
-    ranges: np.ndarray
-    """(shard, node, start or stop) in `order`."""
-    leaf_sums: np.ndarray
-    totals: np.ndarray
-    """The gradient, hessian and count of the root's rows."""
-    cuts: np.ndarray
-    """The best in its groups, for each new node."""
-    cells: np.ndarray
-    lanes: np.ndarray
+    gradient: int
+    hessian: int
+    rows: int
+    depth: int
+    slot: int
+    key: int
+    lower: float
+    upper: float
 
 
-class Growth(NamedTuple):
+class Growth(Record):
     """The tree that is being grown."""
 
+    output: int
+    n_nodes: int
+    n_open: int
+    n_free: int
+    parent: int
+    smaller: int
+    """The child of `parent` whose histograms are built from its rows."""
+    larger: int
+    """The child that gets them by subtraction. At the root, both are 0."""
+    by_rows: int
+    n_searchers: int
+    gradient_scale: float
+    hessian_scale: float
+    chance_gain: float
+    """What a split of pure noise gains."""
+
+
+class Course(Record):
+    """How far the booster has come."""
+
+    round: int
+    best_round: int
+    finished: int
+    n_trees: int
+    work: int
+    best_loss: float
+    first_loss: float
+
+
+class BoosterState(NamedTuple):
+    """Everything. Kernels call it `b`."""
+
+    recipe: Recipe
+    seed: int
+    width: int
+    """Of a histogram's cell."""
+    derive: int
+    fit_leaves: int
+    """The entry points of the loss's kernels."""
+    course: Course
+    data: Binned
     groups: np.ndarray
     rare: RareCells
     signs: np.ndarray
-    stats: np.ndarray
-    histograms: np.ndarray
-    """One for each further shard, then one for each open leaf."""
+    rows: Rows
+    block_sums: np.ndarray
+    # The tree that is being grown
+    tree: Growth
     branches: np.ndarray
     cuts: np.ndarray
+    leaves: Leaves
+    stats: np.ndarray
+    histograms: np.ndarray
+    """One for each shard but the first, then one for each open leaf."""
     candidates: np.ndarray
-    """(new node, group): the lanes that the node may split on."""
+    """(smaller or larger, group): the lanes that a new node may split on."""
     open_leaves: np.ndarray
     free_slots: np.ndarray
-    values: np.ndarray
-
-
-class Output(NamedTuple):
-    """The trees of one batch of rounds, with their nodes' gains and the losses."""
-
+    order: np.ndarray
+    """Two copies of the rows in the tree; a split moves them to the other."""
+    # By shard
+    flags: np.ndarray
+    bounds: np.ndarray
+    ranges: np.ndarray
+    """(shard, node, START or STOP) in `order`."""
+    roots: np.ndarray
+    found: np.ndarray
+    """The best cut in a shard's groups, for the smaller and the larger node."""
+    leaf_sums: np.ndarray
+    lanes: np.ndarray
+    # This thread's own
+    search_scratch: SplitScratch
+    walk_scratch: WalkScratch
+    # What one batch of rounds gives
     forest: Forest
     gains: np.ndarray
     losses: np.ndarray
 
 
-class BoosterState(NamedTuple):
-    """Everything. `settings`, `job` and `progress` are arrays of one record."""
-
-    settings: np.ndarray
-    job: np.ndarray
-    progress: np.ndarray
-    rows: Rows
-    block_sums: np.ndarray
-    shards: Shards
-    growth: Growth
+@inline
+def scaled_l2(b: BoosterState) -> float:
+    """Return the penalty in the histogram's units, small enough for float32."""
+    return min(b.recipe.l2 * b.tree.hessian_scale, 2.0**55)
 
 
 @inline
-def scaled_l2(settings: Any, job: Any) -> float:
-    """Return the penalty in the histogram's units."""
-    return min(settings.l2 * job.hessian_scale, 2.0**55)  # so that products fit float32
-
-
-@inline
-def chance_gain(settings: Any, job: Any, branch: Any) -> float:
-    """Return what a split of pure noise gains, on the scale of the search."""
-    if settings.constrained:
-        return job.variance
-    return job.variance * (branch.hessian + 2 * scaled_l2(settings, job))
-
-
-@inline
-def search_node(settings: Any, job: Any, branch: Any, key: int, n_bins: int) -> Node:
-    """Put a branch and the limits in the histogram's units."""
-    l2 = scaled_l2(settings, job)
-    noise = settings.noise * chance_gain(settings, job, branch)
-    step = max(n_bins // settings.n_cuts, 1)
-    min_hessian = int(min(settings.min_hessian * job.hessian_scale, 2**30))
-    return Node(
-        gradient=branch.gradient,
-        hessian=branch.hessian,
-        rows=branch.rows,
-        width=settings.width,
-        min_rows=settings.min_rows,
-        min_hessian=min_hessian,
-        l2=l2,
-        smoothing=_LEVEL_SMOOTHING * job.hessian_scale,
-        n_classes=0,
-        pivot=0,
-        constrained=settings.constrained > 0,
-        lower=branch.lower,
-        upper=branch.upper,
-        noise=noise,
-        noise_start=key % NOISE_STARTS,
-        first_cut=(key >> 12 & 0xFFFF) % step,
-        cut_step=step,
-    )
-
-
-@inline
-def can_split(settings: Any, branch: Any) -> bool:
+def can_split(b: BoosterState, branch: Branch) -> bool:
     """Tell whether the limits allow a branch to be split."""
-    return branch.depth < settings.max_depth and branch.rows >= 2 * settings.min_rows
+    return branch.depth < b.recipe.max_depth and branch.rows >= 2 * b.recipe.min_rows

@@ -1,118 +1,121 @@
 """The leader's bookkeeping for one boosted tree: its root, its splits, its leaves."""
 
-from typing import Any
-
 import numpy as np
 
 from ..._simd.hashing import random_bits, to_index
 from ..._simd.jit import inline
-from ..._tree.kernels import split
-from ..._tree.kernels.histogram import FULL_SCALE
-from ..._tree.kernels.nodes import CHILD, RULE, write_level_set, write_sides
-from . import derivatives as losses
-from .state import BoosterState, Output, can_split, scaled_l2
-from .tasks import FINE_SCALE
+from ..._simd.pointers import call
+from ..._tree.kernels.histogram import FULL_SCALE, NARROW
+from ..._tree.kernels.nodes import CHILD, NODES, RULE, SETS, VALUES, write_split
+from ..._tree.kernels.split import best_of
+from . import derivatives
+from .rows import FINE_SCALE, HESSIAN, RESIDUAL, WEIGHT
+from .state import BoosterState, Branch, can_split, scaled_l2
 
 _TOP_RATE = 0.3
 
 
 @inline
-def start_tree(b: BoosterState, output: Output) -> None:
+def _take_slot(b: BoosterState) -> int:
+    b.tree.n_free -= 1
+    return b.free_slots[b.tree.n_free]
+
+
+@inline
+def _free_slot(b: BoosterState, slot: int) -> None:
+    b.free_slots[b.tree.n_free] = slot
+    b.tree.n_free += 1
+
+
+@inline
+def _add_leaf(b: BoosterState, depth: int, key: int) -> Branch:
+    at = b.forest.starts[b.course.n_trees, NODES] + b.tree.n_nodes
+    b.forest.starts[b.course.n_trees + 1, NODES] = at + 1
+    b.forest.nodes[at, RULE], b.forest.nodes[at, CHILD] = 0, -1
+    leaf = b.branches[b.tree.n_nodes]
+    leaf.depth, leaf.key = depth, key
+    b.tree.n_nodes += 1
+    return leaf
+
+
+@inline
+def start(b: BoosterState) -> None:
     """Choose the tree's fixed-point scales, and make its root."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    job.output = progress.n_trees % len(b.rows.scores)
-    tree = progress.round * len(b.rows.scores) + job.output
-    job.key = random_bits(settings.seed, tree)
-    sums = b.block_sums[-1][job.output * losses.SUMS_PER_OUTPUT :]
-    hessian = max(sums[losses.HESSIAN], 1e-20)
-    job.gradient_scale = FULL_SCALE / max(sums[losses.ABSOLUTE_RESIDUAL], 1e-20)
-    job.hessian_scale = 1.0 if settings.counts_hessian else FULL_SCALE / hessian
-    # The gain that one split of pure noise brings.
-    job.variance = min(sums[losses.SQUARED_RESIDUAL] / hessian, 4.0)
-    job.variance *= job.gradient_scale**2 / job.hessian_scale
-    root = growth.branches[0]
-    root.depth, root.key, root.lower, root.upper = 0, job.key, -np.inf, np.inf
-    progress.n_nodes, progress.n_set_words, progress.n_open = 1, 0, 0
-    progress.n_free = len(growth.free_slots)
-    for k in range(progress.n_free):
-        growth.free_slots[k] = len(growth.histograms) - 1 - k
-    root.slot = _take_slot(progress, growth.free_slots)
-    job.built = job.other = 0
-    _mark_leaf(output.forest.nodes[output.forest.starts[progress.n_trees, 0]])
+    tree, n_outputs = b.tree, len(b.rows.scores)
+    tree.output = b.course.n_trees % n_outputs
+    sums = b.block_sums[-1][tree.output * derivatives.SUMS_PER_OUTPUT :]
+    hessian = max(sums[derivatives.HESSIAN], 1e-20)
+    tree.gradient_scale = FULL_SCALE / max(sums[derivatives.ABSOLUTE_RESIDUAL], 1e-20)
+    hessians_count_rows = b.width == NARROW and b.recipe.min_rows > 1
+    tree.hessian_scale = 1.0 if hessians_count_rows else FULL_SCALE / hessian
+    tree.chance_gain = min(sums[derivatives.SQUARED_RESIDUAL] / hessian, 4.0)
+    tree.chance_gain *= tree.gradient_scale**2 / tree.hessian_scale
+    starts = b.forest.starts[b.course.n_trees :]
+    starts[1, SETS] = starts[0, SETS]
+    tree.n_open = tree.n_free = tree.smaller = tree.larger = 0
+    for k in range(len(b.free_slots)):
+        _free_slot(b, len(b.histograms) - 1 - k)
+    number = b.course.round * n_outputs + tree.output
+    root = _add_leaf(b, 0, random_bits(b.seed, number))
+    root.lower, root.upper, root.slot = -np.inf, np.inf, _take_slot(b)
 
 
 @inline
-def _take_slot(progress: Any, free_slots: np.ndarray) -> int:
-    progress.n_free -= 1
-    return free_slots[progress.n_free]
-
-
-@inline
-def _give_slot(progress: Any, free_slots: np.ndarray, slot: int) -> None:
-    free_slots[progress.n_free] = slot
-    progress.n_free += 1
-
-
-@inline
-def sum_root(root: Any, totals: np.ndarray) -> None:
+def sum_root(b: BoosterState) -> None:
     """Total the root from the shards' sums."""
+    root = b.branches[0]
     root.gradient = root.hessian = root.rows = 0
-    for shard in range(len(totals)):
-        root.gradient += totals[shard, 0]
-        root.hessian += totals[shard, 1]
-        root.rows += totals[shard, 2]
+    for part in b.roots:
+        root.gradient += part.gradient
+        root.hessian += part.hessian
+        root.rows += part.rows
 
 
 @inline
-def draw_candidates(b: BoosterState, n_columns: int) -> None:
-    """Draw the columns that each new node may split on."""
-    job, groups = b.job[0], b.growth.groups
+def draw_candidates(b: BoosterState) -> None:
+    """Draw the columns that each new node may split on, by selection sampling."""
+    n_columns = len(b.data.n_bins)
+    is_random = b.recipe.n_candidates < n_columns
     for child in range(2):
-        key = ~np.uint64(b.growth.branches[job.other if child else job.built].key)
-        wanted = b.settings[0].n_candidates
-        for index in range(len(groups)):
-            first, lanes = groups[index].first_column, 0
-            if b.settings[0].n_candidates >= n_columns:
-                lanes = (1 << groups[index].n_lanes) - 1
-            else:
-                for lane in range(groups[index].n_lanes):
-                    left = n_columns - first - lane
-                    taken = int(to_index(random_bits(key, first + lane), left) < wanted)
-                    lanes, wanted = lanes | taken << lane, wanted - taken
-            b.growth.candidates[child, index] = lanes
+        key = ~np.uint64(b.branches[b.tree.larger if child else b.tree.smaller].key)
+        wanted = b.recipe.n_candidates
+        for index, group in enumerate(b.groups):
+            lanes = (1 << group.n_lanes) - 1
+            for lane in range(group.n_lanes if is_random else 0):
+                column = group.first_column + lane
+                taken = to_index(random_bits(key, column), n_columns - column) < wanted
+                lanes, wanted = lanes ^ (1 - taken) << lane, wanted - taken
+            b.candidates[child, index] = lanes
 
 
 @inline
 def open_new_nodes(b: BoosterState) -> None:
-    """Give each searched node its best cut, the smaller node last."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    for child in range(int(job.other > 0), -1, -1):
-        index = job.other if child else job.built
-        branch = growth.branches[index]
-        found = b.shards.cuts[:, child]
-        growth.cuts[index] = found[split.best_of(found)]
-        cut = growth.cuts[index]
-        if cut.gain > 0 and not settings.constrained:
-            l2, hessian = scaled_l2(settings, job), float(branch.hessian)
-            lost = float(branch.gradient) ** 2 * l2 / (hessian + l2)
-            cut.gain = (cut.gain - lost) / (hessian + 2 * l2)
+    """Give each searched node its best cut, and list it as open: the smaller last."""
+    tree, l2 = b.tree, scaled_l2(b)
+    for child in range(1 if tree.larger else 0, -1, -1):
+        node, found = tree.larger if child else tree.smaller, b.found[:, child]
+        b.cuts[node] = found[best_of(found)]
+        branch, cut = b.branches[node], b.cuts[node]
+        if cut.gain > 0 and not b.recipe.constrained:  # undo the search's scaling
+            lost = float(branch.gradient) ** 2 * l2 / (branch.hessian + l2)
+            cut.gain = (cut.gain - lost) / (branch.hessian + 2 * l2)
         if cut.gain > 0:
-            growth.open_leaves[progress.n_open] = index
-            progress.n_open += 1
+            b.open_leaves[tree.n_open] = node
+            tree.n_open += 1
         else:
-            _give_slot(progress, growth.free_slots, branch.slot)
+            _free_slot(b, branch.slot)
 
 
 @inline
-def _next_leaf(b: BoosterState) -> int:
+def _pop_leaf(b: BoosterState) -> int:
     """Take the best open leaf; or the newest, if order is of no account.
 
     Depth first needs few histograms at a time, and they stay in cache.
     """
-    progress, leaves, cuts = b.progress[0], b.growth.open_leaves, b.growth.cuts
-    progress.n_open -= 1
-    last = best = progress.n_open
-    for k in range(last if b.settings[0].best_first else 0):
+    leaves, cuts = b.open_leaves, b.cuts
+    b.tree.n_open -= 1
+    last = best = b.tree.n_open
+    for k in range(last if b.recipe.best_first else 0):
         if cuts[leaves[k]].gain > cuts[leaves[best]].gain:
             best = k
     leaf, leaves[best] = leaves[best], leaves[last]
@@ -120,101 +123,86 @@ def _next_leaf(b: BoosterState) -> int:
 
 
 @inline
-def _mark_leaf(node: np.ndarray) -> None:
-    node[RULE], node[CHILD] = 0, -1
-
-
-@inline
-def _value(branch: Any, l2: float) -> float:
+def _value(branch: Branch, l2: float) -> float:
     return min(max(branch.gradient / (branch.hessian + l2), branch.lower), branch.upper)
 
 
 @inline
-def _split(b: BoosterState, index: int, n_bins: np.ndarray, output: Output) -> bool:
-    """Split a leaf. Tell whether its children need searching."""
-    settings, job, progress, growth = b.settings[0], b.job[0], b.progress[0], b.growth
-    parent, cut, forest = growth.branches[index], growth.cuts[index], output.forest
-    starts, column, rule = forest.starts[progress.n_trees], cut.column, cut.rule
-    if rule < 0:
-        rule, words = ~progress.n_set_words, forest.level_sets[starts[1] :]
-        progress.n_set_words = write_level_set(
-            column, n_bins[column], cut.sides, words, ~rule
-        )
-    else:
-        write_sides(rule, cut.sides)
-    first = progress.n_nodes
-    progress.n_nodes += 2
-    forest.nodes[starts[0] + index, RULE] = rule
-    forest.nodes[starts[0] + index, CHILD] = first
-    left, right = growth.branches[first], growth.branches[first + 1]
+def _split(b: BoosterState, node: int) -> None:
+    """Give a leaf two children, by its best cut."""
+    tree, parent, cut = b.tree, b.branches[node], b.cuts[node]
+    number, first, n_bins = b.course.n_trees, tree.n_nodes, b.data.n_bins[cut.column]
+    rule = write_split(b.forest, number, cut.rule, cut.column, n_bins, cut.sides)
+    at = b.forest.starts[number, NODES] + node
+    b.forest.nodes[at, RULE], b.forest.nodes[at, CHILD] = rule, first
+    left = _add_leaf(b, parent.depth + 1, random_bits(parent.key, 0))
+    right = _add_leaf(b, parent.depth + 1, random_bits(parent.key, 1))
     left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
     left.hessian, right.hessian = cut.hessian, parent.hessian - cut.hessian
     left.rows, right.rows = cut.rows, parent.rows - cut.rows
-    for side in range(2):
-        child = growth.branches[first + side]
-        child.depth, child.key = parent.depth + 1, random_bits(parent.key, side)
-        child.lower, child.upper = parent.lower, parent.upper
-        _mark_leaf(forest.nodes[starts[0] + first + side])
-    l2 = scaled_l2(settings, job)
+    left.lower = right.lower = parent.lower
+    left.upper = right.upper = parent.upper
+    l2 = scaled_l2(b)
     low, high = _value(left, l2), _value(right, l2)
     gain = left.gradient * low + right.gradient * high
     gain -= parent.gradient * _value(parent, l2)
-    output.gains[starts[0] + index] = gain * job.hessian_scale / job.gradient_scale**2
-    if growth.signs[column] > 0:
+    b.gains[at] = gain * tree.hessian_scale / tree.gradient_scale**2
+    if b.signs[cut.column] > 0:
         left.upper = right.lower = (low + high) / 2
-    elif growth.signs[column] < 0:
+    elif b.signs[cut.column] < 0:
         left.lower = right.upper = (low + high) / 2
-    job.parent, job.built = index, first + (left.rows > right.rows)
-    job.other = 2 * first + 1 - job.built
-    is_full = progress.n_nodes >= 2 * settings.max_leaves - 1
-    return not is_full and can_split(settings, growth.branches[job.other])
+    tree.parent, tree.smaller = node, first + (left.rows > right.rows)
+    tree.larger = 2 * first + 1 - tree.smaller
 
 
 @inline
-def split_next_leaf(b: BoosterState, n_bins: np.ndarray, output: Output) -> bool:
+def split_best_leaf(b: BoosterState) -> bool:
     """Split leaves until one's children need searching. Tell whether that happened."""
-    job, progress, growth = b.job[0], b.progress[0], b.growth
-    while progress.n_open and progress.n_nodes < 2 * b.settings[0].max_leaves - 1:
-        leaf = _next_leaf(b)
-        slot = growth.branches[leaf].slot
-        if _split(b, leaf, n_bins, output):
-            growth.branches[job.other].slot = slot
-            growth.branches[job.built].slot = _take_slot(progress, growth.free_slots)
+    tree, max_nodes = b.tree, 2 * b.recipe.max_leaves - 1
+    while tree.n_open and tree.n_nodes < max_nodes:
+        _split(b, _pop_leaf(b))
+        slot, larger = b.branches[tree.parent].slot, b.branches[tree.larger]
+        if tree.n_nodes < max_nodes and can_split(b, larger):
+            larger.slot, b.branches[tree.smaller].slot = slot, _take_slot(b)
             return True
-        _give_slot(progress, growth.free_slots, slot)
+        _free_slot(b, slot)
     return False
 
 
 @inline
-def finish_tree(b: BoosterState, output: Output) -> None:
+def _total(b: BoosterState, node: int, what: int) -> int:
+    total = 0
+    for shard in range(len(b.leaf_sums)):
+        total += b.leaf_sums[shard, node, what]
+    return total
+
+
+@inline
+def finish(b: BoosterState) -> None:
     """Give the leaves their values, from the fine sums, and the nodes their weights."""
-    settings, job, progress = b.settings[0], b.job[0], b.progress[0]
-    forest, starts = output.forest, output.forest.starts[progress.n_trees]
-    nodes, weights = forest.nodes[starts[0] :], forest.weights[starts[0] :]
-    rate = settings.learning_rate * (1 + settings.rate_growth * progress.round)
-    rate = min(rate, max(settings.learning_rate, _TOP_RATE))
-    to_value, n_values = job.hessian_scale / job.gradient_scale, 0
-    for index in range(progress.n_nodes - 1, -1, -1):
-        child = nodes[index, CHILD]
+    recipe, tree, leaves, forest = b.recipe, b.tree, b.leaves, b.forest
+    for node in range(tree.n_nodes):
+        residual = _total(b, node, RESIDUAL) / (tree.gradient_scale * FINE_SCALE)
+        hessian = _total(b, node, HESSIAN) / (tree.hessian_scale * FINE_SCALE)
+        leaves.residuals[node] = residual
+        leaves.curvatures[node] = max(hessian + recipe.l2, recipe.min_hessian, 1e-30)
+    call(b.fit_leaves, (b.rows, leaves, tree.n_nodes))
+    rate = recipe.learning_rate * (1 + recipe.rate_growth * b.course.round)
+    rate = min(rate, max(recipe.learning_rate, _TOP_RATE))
+    starts, ends = forest.starts[b.course.n_trees], forest.starts[b.course.n_trees + 1]
+    nodes, weights = forest.nodes[starts[NODES] :], forest.weights[starts[NODES] :]
+    unit, n_values = tree.hessian_scale / tree.gradient_scale, 0
+    for node in range(tree.n_nodes - 1, -1, -1):
+        child = nodes[node, CHILD]
         if child >= 0:
-            weights[index] = weights[child] + weights[child + 1]
+            weights[node] = weights[child] + weights[child + 1]
             continue
-        residual = hessian = weight = 0
-        for shard in range(len(b.shards.leaf_sums)):
-            residual += b.shards.leaf_sums[shard, 4 * index]
-            hessian += b.shards.leaf_sums[shard, 4 * index + 1]
-            weight += b.shards.leaf_sums[shard, 4 * index + 2]
-        curvature = hessian / (job.hessian_scale * FINE_SCALE) + settings.l2
-        value = residual / (job.gradient_scale * FINE_SCALE)
-        value /= max(curvature, settings.min_hessian, 1e-30)
-        branch = b.growth.branches[index]
-        value = min(max(value, branch.lower * to_value), branch.upper * to_value)
-        value *= rate
-        b.growth.values[index] = forest.values[starts[2] + n_values] = value
-        nodes[index, RULE], nodes[index, CHILD] = job.output, ~n_values
-        weights[index], output.gains[starts[0] + index] = weight / FINE_SCALE, 0
+        lower, upper = b.branches[node].lower * unit, b.branches[node].upper * unit
+        value = min(max(leaves.values[node], lower), upper) * rate
+        leaves.values[node] = forest.values[starts[VALUES] + n_values] = value
+        nodes[node, RULE], nodes[node, CHILD] = tree.output, ~n_values
+        weights[node] = _total(b, node, WEIGHT) / FINE_SCALE
         n_values += 1
-    progress.n_trees += 1
-    ends = forest.starts[progress.n_trees]
-    ends[0], ends[1] = starts[0] + progress.n_nodes, starts[1] + progress.n_set_words
-    ends[2] = starts[2] + n_values
+    ends[VALUES] = starts[VALUES] + n_values
+    b.course.n_trees += 1
+    tree.n_nodes = 0

@@ -202,11 +202,6 @@ def _read(array: np.ndarray, at: int) -> Any:
     return lane(load(array, at, 1), 0)
 
 
-@inline
-def _write(array: np.ndarray, at: int, value: Any) -> None:
-    store(array, at, splat(value, 1))
-
-
 # Sparse rows, each member its own
 
 
@@ -268,30 +263,24 @@ def _sparse_dots(table: SparseRows, step: Step) -> None:
     pitch = (step.n_outputs + QUAD - 1) & -QUAD
     for m in range(step.n_lanes):
         _prefetch_sparse(table, step.rows, step.row + m)
-        row, at = (
-            _read(step.rows, step.row + m),
-            step.weight + m * step.weights.shape[3],
-        )
+        row = _read(step.rows, step.row + m)
+        at = step.weight + m * step.weights.shape[3]
         if step.n_outputs == 1:
-            store(
-                step.outputs, step.output + m, _dot_one(table, row, step.weights, at, 1)
-            )
+            dot = _dot_one(table, row, step.weights, at, 1)
+            store(step.outputs, step.output + m, dot)
             continue
         for first in range(0, pitch, QUAD):
             dots = _dot_quad(table, row, step.weights, at + first, pitch)
             for k in range(QUAD):
-                _write(
-                    step.outputs, step.output + (first + k) * LANES + m, lane(dots, k)
-                )
+                to = step.output + (first + k) * LANES + m
+                store(step.outputs, to, splat(lane(dots, k), 1))
 
 
 def _sparse_update(table: SparseRows, step: Step) -> None:
     pitch = (step.n_outputs + QUAD - 1) & -QUAD
     for m in range(step.n_lanes):
-        row, at = (
-            _read(step.rows, step.row + m),
-            step.weight + m * step.weights.shape[3],
-        )
+        row = _read(step.rows, step.row + m)
+        at = step.weight + m * step.weights.shape[3]
         if step.n_outputs == 1:
             size = _read(step.outputs, step.output + m)
             _add_one(table, row, step.weights, at, 1, size)

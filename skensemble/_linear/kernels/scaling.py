@@ -5,6 +5,8 @@ import numpy as np
 from ..._simd.jit import kernel
 from .layouts import RUN
 
+Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 @kernel
 def add_moments(
@@ -25,15 +27,10 @@ def add_moments(
 
 @kernel
 def add_sparse_moments(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
-    weight: np.ndarray,
-    origin: np.ndarray,
-    sums: np.ndarray,
+    X: Csr, weight: np.ndarray, origin: np.ndarray, sums: np.ndarray
 ) -> None:
     """Do what `add_moments` does, for CSR. `sums` must start at zero."""
-    total = 0.0
+    (data, indices, indptr), total = X, 0.0
     for row in range(len(weight)):
         share = weight[row]
         total += share
@@ -68,23 +65,20 @@ def scale_rows(
 
 @kernel
 def scale_sparse_rows(
-    data: np.ndarray,
-    indices: np.ndarray,
-    indptr: np.ndarray,
+    X: Csr,
     rows: np.ndarray,
     center: np.ndarray,
     factor: np.ndarray,
     centered: np.ndarray,
     slots: np.ndarray,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: Csr,
 ) -> None:
     """Copy scaled rows as CSR.
 
     Every row starts with all the `centered` columns. `slots` holds each column's
     place among those, or -1.
     """
-    values, columns, starts = out
-    end = 0
+    (data, indices, indptr), (values, columns, starts), end = X, out, 0
     for place in range(len(rows)):
         start = end
         for column in centered:

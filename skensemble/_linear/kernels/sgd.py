@@ -221,17 +221,9 @@ def _prepare_chunk(
         else:
             _draw_own(order, keys, rows, position, length + AHEAD, block.n_lanes)
         if has_l1:
-            n_outputs = block.bias.shape[1]
-            _shrink_before_reading(
-                table,
-                (
-                    weights,
-                    block.received[group],
-                    vectors[DUE],
-                    rows[:length],
-                    n_outputs,
-                ),
-            )
+            received, n_outputs = block.received[group], block.bias.shape[1]
+            step = weights, received, vectors[DUE], rows[:length], n_outputs
+            _shrink_before_reading(table, step)
 
 
 @inline
@@ -390,12 +382,8 @@ def _end_epoch(block: Block, vectors: np.ndarray, n_draws: int, curve: Any) -> b
             going |= member["epoch"] < member["horizon"]
             block.loss[group, m] = 0
         if block.received.size:
-            _shrink_all(
-                block.weights[group],
-                block.received[group],
-                vectors[group, DUE],
-                rules.L1_MEMORY,
-            )
+            weights, received = block.weights[group], block.received[group]
+            _shrink_all(weights, received, vectors[group, DUE], rules.L1_MEMORY)
     return going
 
 

@@ -46,6 +46,15 @@ class Bins(NamedTuple):
     edges: np.ndarray
 
 
+class Binned(NamedTuple):
+    """Training rows in both layouts: by column to part them, by row to sum them."""
+
+    by_column: np.ndarray
+    by_row: np.ndarray
+    n_bins: np.ndarray
+    categorical: np.ndarray
+
+
 @inline
 def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> int:
     """Move the distinct values to the front, total their weights, and count them."""

@@ -7,9 +7,13 @@ cell is (hessian, gradient, count, unused). Either is updated by one addition of
 int64: only the gradient can be negative, and it is a high half, so nothing carries.
 """
 
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from ..._simd.jit import helper, inline, record
+from ..._simd.jit import Record, helper, inline
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -27,10 +31,26 @@ NARROW, WIDE = 2, 4
 FULL_SCALE = 2.0**30
 """What a channel's absolute values add up to. The rest is room for rounding."""
 
-GROUP = record("first_column n_lanes n_bins offset categorical sparse")
-"""Adjacent columns that share a histogram, and where it starts."""
-
 AHEAD = 64  # rows that take about as long as a read from memory
+
+
+class Cell(NamedTuple):
+    """The sums of some rows."""
+
+    gradient: int
+    hessian: int
+    rows: int
+
+
+class Group(Record):
+    """Adjacent columns that share a histogram, and where it starts."""
+
+    first_column: int
+    n_lanes: int
+    n_bins: int
+    offset: int
+    categorical: int
+    sparse: int
 
 
 @inline
@@ -40,84 +60,60 @@ def add_cell(cells: np.ndarray, at: int, cell: Vector, width: int) -> None:
     store(cells, at, reinterpret(total, np.int32))
 
 
+def for_each_width(loop: Callable[..., None]) -> Any:
+    """Compile `loop(..., width)` twice. To Numba, a default value is a constant."""
+    narrow, wide = (
+        inline(FunctionType(loop.__code__, loop.__globals__, argdefs=(width,)))
+        for width in (NARROW, WIDE)
+    )
+
+    def choose(*args: Any) -> None:
+        narrow(*args[:-1]) if args[-1] == NARROW else wide(*args[:-1])
+
+    choose.__qualname__ = loop.__qualname__
+    return helper(choose)
+
+
 @inline
-def _add_rows(
-    cells: np.ndarray,
-    by_row: np.ndarray,
-    first_column: int,
-    n_lanes: int,
-    rows: np.ndarray,
-    n_rows: int,
-    stats: np.ndarray,
-    width: int,
-) -> None:
-    stride = by_row.shape[1]
-    for i in range(n_rows):
-        ahead = np.int64(rows[np.uint64(i + AHEAD)])
-        prefetch(by_row, ahead * stride + first_column)
-        prefetch(by_row, ahead * stride + first_column + LANES - 1)
-        prefetch(stats, ahead * width)
-        row = np.int64(rows[i])
-        cell = reinterpret(load(stats, row * width, width), np.int64)
-        words = reinterpret(load(by_row, row * stride + first_column, LANES), np.int64)
-        for k in range(LANES):
-            if k == n_lanes:
-                break
-            bin = lane(words, k >> 3) >> 8 * (k & 7) & 255
-            add_cell(cells, (bin * LANES + k) * width, cell, width)
+def _add_row(width: int, cells: np.ndarray, bins: Vector, cell: Vector, n: int) -> None:
+    words = reinterpret(bins, np.int64)
+    for k in range(LANES):
+        if k == n:
+            break
+        bin = lane(words, k >> 3) >> 8 * (k & 7) & 255
+        add_cell(cells, (bin * LANES + k) * width, cell, width)
 
 
-@helper
+@for_each_width
 def add_rows(
-    cells: np.ndarray,
+    histogram: np.ndarray,
     by_row: np.ndarray,
-    first_column: int,
-    n_lanes: int,
+    group: Group,
     rows: np.ndarray,
     n_rows: int,
     stats: np.ndarray,
     width: int,
 ) -> None:
-    """Add each row's cell of `stats` to the bins of `n_lanes` adjacent columns.
+    """Add each row's cell of `stats` to the bins of a group's columns.
 
     `rows` must have `AHEAD` entries, of any value, after its first `n_rows`.
     """
-    # Each call compiles to a loop of its own, with its constants folded in.
-    if width == NARROW and n_lanes == LANES:
-        _add_rows(cells, by_row, first_column, LANES, rows, n_rows, stats, NARROW)
-    elif width == NARROW:
-        _add_rows(cells, by_row, first_column, n_lanes, rows, n_rows, stats, NARROW)
-    elif n_lanes == LANES:
-        _add_rows(cells, by_row, first_column, LANES, rows, n_rows, stats, WIDE)
-    else:
-        _add_rows(cells, by_row, first_column, n_lanes, rows, n_rows, stats, WIDE)
+    cells, first, n_lanes = histogram[group.offset :], group.first_column, group.n_lanes
+    for i in range(n_rows):
+        ahead = np.int64(rows[np.uint64(i + AHEAD)])
+        prefetch(by_row, ahead * by_row.shape[1] + first)
+        prefetch(by_row, ahead * by_row.shape[1] + first + LANES - 1)
+        prefetch(stats, ahead * width)
+        row = np.int64(rows[i])
+        cell = reinterpret(load(stats, row * width, width), np.int64)
+        bins = load(by_row, row * by_row.shape[1] + first, LANES)
+        if n_lanes == LANES:  # a copy with no tests in it
+            _add_row(width, cells, bins, cell, LANES)
+        else:
+            _add_row(width, cells, bins, cell, n_lanes)
 
 
-@inline
-def _add_chosen(
-    cells: np.ndarray,
-    by_row: np.ndarray,
-    columns: np.ndarray,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    planes: np.ndarray,
-    plane_size: int,
-    width: int,
-) -> None:
-    last = len(rows) - 1
-    for i in range(len(rows)):
-        ahead = np.int64(rows[np.uint64(min(i + AHEAD, last))])
-        prefetch(by_row, ahead * by_row.shape[1] + columns[0])
-        bins, plane = by_row[rows[i]], planes[i] * plane_size
-        cell = reinterpret(load(stats, i * width, width), np.int64)
-        for k in range(LANES):
-            if k == len(columns):
-                break
-            bin = np.int64(bins[np.uint64(columns[k])])
-            add_cell(cells, plane + (bin * LANES + k) * width, cell, width)
-
-
-@helper
+@for_each_width
 def add_chosen(
     cells: np.ndarray,
     by_row: np.ndarray,
@@ -132,10 +128,17 @@ def add_chosen(
 
     Row i goes to the histogram at `planes[i] * plane_size`.
     """
-    if width == NARROW:
-        _add_chosen(cells, by_row, columns, rows, stats, planes, plane_size, NARROW)
-    else:
-        _add_chosen(cells, by_row, columns, rows, stats, planes, plane_size, WIDE)
+    last = len(rows) - 1
+    for i in range(len(rows)):
+        ahead = np.int64(rows[np.uint64(min(i + AHEAD, last))])
+        prefetch(by_row, ahead * by_row.shape[1] + columns[0])
+        bins, plane = by_row[rows[i]], planes[i] * plane_size
+        cell = reinterpret(load(stats, i * width, width), np.int64)
+        for k in range(LANES):
+            if k == len(columns):
+                break
+            bin = np.int64(bins[np.uint64(columns[k])])
+            add_cell(cells, plane + (bin * LANES + k) * width, cell, width)
 
 
 @inline
@@ -177,13 +180,8 @@ def accumulate(cells: np.ndarray, other: np.ndarray, size: int, sign: int) -> No
 
 
 @inline
-def read_cell(
-    cells: np.ndarray, bin: int, column: int, width: int
-) -> tuple[np.int64, np.int64, np.int64]:
-    """Return one cell's gradient, hessian and count."""
+def read_cell(cells: np.ndarray, bin: int, column: int, width: int) -> Cell:
+    """Return one column's sums in one bin."""
     at = np.uint64((bin * LANES + column) * width)
-    return (
-        np.int64(cells[at + np.uint64(1)]),
-        np.int64(cells[at]),
-        np.int64(cells[at + np.uint64(width - 2)]),
-    )
+    gradient, rows = cells[at + np.uint64(1)], cells[at + np.uint64(width - 2)]
+    return Cell(np.int64(gradient), np.int64(cells[at]), np.int64(rows))

@@ -15,17 +15,21 @@ away wraps the missing bin, 0, around to 255. A level set is a column followed b
 one bit a bin, set for those that go right. Indices count from the tree's start.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._simd.jit import inline
-from ..._simd.vector import Vector, bitmask, convert, iota, load, store
+from ..._simd.jit import inline, portable
+from ..._simd.vector import bitmask, convert, frozen, iota, load, store
+
+Whole = Any
+"""An integer, or an array or a vector of them."""
 
 RULE, CHILD = 0, 1
-COLUMN_SHIFT = 11
+NODES, SETS, VALUES = range(3)
+_COLUMN_SHIFT = 11
 MAX_COLUMNS = 2**20
-ALL_OUTPUTS = 2**COLUMN_SHIFT - 1
+ALL_OUTPUTS = 2**_COLUMN_SHIFT - 1
 MAX_SET_WORDS = 9
 
 
@@ -38,13 +42,28 @@ class Forest(NamedTuple):
     level_sets: np.ndarray
     values: np.ndarray
     starts: np.ndarray
-    """Where each tree starts in `nodes`, `level_sets` and `values`; then their ends."""
+    """Where each tree's NODES, SETS and VALUES start; then where the last end."""
 
 
-@inline
-def numeric_rule(column: int, threshold: int, missing_right: int) -> int:
+class TreeView(NamedTuple):
+    """One tree of a forest."""
+
+    nodes: np.ndarray
+    level_sets: np.ndarray
+    values: np.ndarray
+
+
+@portable
+def numeric_rule(column: Whole, threshold: Whole, missing_right: Whole) -> Whole:
     """Encode the split that sends bins 1 to `threshold` left."""
-    return column << COLUMN_SHIFT | missing_right << 8 | (threshold - missing_right)
+    return column << _COLUMN_SHIFT | missing_right << 8 | (threshold - missing_right)
+
+
+@portable
+def decode(rule: Whole) -> tuple[Whole, Whole, Whole]:
+    """Return the arguments of `numeric_rule`."""
+    missing_right = rule >> 8 & 1
+    return rule >> _COLUMN_SHIFT, (rule & 255) + missing_right, missing_right
 
 
 @inline
@@ -57,10 +76,11 @@ def midway_rule(column: int, low: int, high: int, missing_right: int) -> int:
     return numeric_rule(column, threshold, missing_right)
 
 
-@inline
-def goes_right(rule: int, bins: Vector) -> Vector:
-    """Apply a numeric rule to a vector of bins."""
-    return bins - (rule >> 8 & 1) > (rule & 255)
+@portable
+def goes_right(rule: Whole, bins: Whole) -> Whole:
+    """Apply a numeric rule to bins."""
+    _, threshold, missing_right = decode(rule)
+    return (bins - missing_right) & 255 > threshold - missing_right
 
 
 @inline
@@ -72,26 +92,43 @@ def write_sides(rule: int, sides: np.ndarray) -> None:
 
 
 @inline
-def write_level_set(
-    column: int, n_bins: int, sides: np.ndarray, level_sets: np.ndarray, start: int
+def write_split(
+    forest: Forest, tree: int, rule: int, column: int, n_bins: int, sides: np.ndarray
 ) -> int:
-    """Store a table of sides as a level set, and return where it ends."""
-    level_sets[start] = column
-    n_words = (n_bins + 31) >> 5
+    """Tabulate a numeric rule in `sides`; for -1, add `sides` to the tree's sets.
+
+    Return the node's rule.
+    """
+    if rule >= 0:
+        write_sides(rule, sides)
+        return rule
+    at, n_words = forest.starts[tree + 1, SETS], (n_bins + 31) >> 5
+    forest.level_sets[at], forest.starts[tree + 1, SETS] = column, at + 1 + n_words
     for word in range(n_words):
-        level_sets[start + 1 + word] = bitmask(load(sides, 32 * word, 32) != 0)
-    return start + 1 + n_words
+        forest.level_sets[at + 1 + word] = bitmask(load(sides, 32 * word, 32) != 0)
+    return ~(at - forest.starts[tree, SETS])
+
+
+@inline
+def tree_at(forest: Forest, tree: int) -> TreeView:
+    """Return one tree's part of the arrays."""
+    starts, ends = forest.starts[tree], forest.starts[tree + 1]
+    return TreeView(
+        frozen(forest.nodes[starts[NODES] : ends[NODES]]),
+        frozen(forest.level_sets[starts[SETS] : ends[SETS]]),
+        frozen(forest.values[starts[VALUES] :]),
+    )
 
 
 @inline
 def column_of(rule: int, level_sets: np.ndarray) -> int:
     """Return the column that a rule tests."""
-    return rule >> COLUMN_SHIFT if rule >= 0 else int(level_sets[np.uint64(~rule)])
+    return decode(rule)[0] if rule >= 0 else int(level_sets[np.uint64(~rule)])
 
 
 @inline
 def side_of(rule: int, level_sets: np.ndarray, bin: int) -> int:
     """Return 1 if a rule sends a bin right, else 0."""
     if rule >= 0:
-        return int((bin - (rule >> 8 & 1)) & 255 > (rule & 255))
+        return int(goes_right(rule, bin))
     return int(level_sets[np.uint64(~rule + 1 + (bin >> 5))]) >> (bin & 31) & 1

@@ -31,12 +31,14 @@ from ..._simd.vector import (
 from .nodes import (
     ALL_OUTPUTS,
     CHILD,
-    COLUMN_SHIFT,
     RULE,
     Forest,
+    TreeView,
     column_of,
+    decode,
     goes_right,
     side_of,
+    tree_at,
 )
 
 BLOCK = 4096
@@ -71,15 +73,10 @@ def _in_level_set(bins: Vector, set_bytes: Vector) -> Vector:
 
 @helper
 def _fill_slots(
-    nodes: np.ndarray,
-    level_sets: np.ndarray,
-    bins: np.ndarray,
-    start: int,
-    n: int,
-    scratch: WalkScratch,
+    tree: TreeView, bins: np.ndarray, start: int, n: int, scratch: WalkScratch
 ) -> int:
     """Find each row's slot, and return the number of slots."""
-    slots, n_slots = scratch.slots, 1
+    (nodes, level_sets, _), slots, n_slots = tree, scratch.slots, 1
     for i in range(0, n, 64):
         store(slots, i, splat(np.uint8(0), 64))
     scratch.slot_of_node[0] = 0
@@ -92,10 +89,8 @@ def _fill_slots(
         at = column_of(rule, level_sets) * bins.shape[1] + start
         if rule >= 0:
             for i in range(0, n, 64):
-                now, right = (
-                    load(slots, i, 64),
-                    goes_right(rule, load(bins, at + i, 64)),
-                )
+                now = load(slots, i, 64)
+                right = goes_right(rule, load(bins, at + i, 64))
                 store(slots, i, where((now == slot) & right, n_slots, now))
         else:
             for k in range(min(8, len(level_sets) - ~rule - 1)):
@@ -111,14 +106,9 @@ def _fill_slots(
 
 
 @inline
-def _step(
-    nodes: np.ndarray,
-    level_sets: np.ndarray,
-    bins: np.ndarray,
-    row: int,
-    node: int,
-) -> int:
+def _step(tree: TreeView, bins: np.ndarray, row: int, node: int) -> int:
     """Return the child that one row goes to."""
+    nodes, level_sets, _ = tree
     rule = np.int64(nodes[np.uint64(node), RULE])
     bin = np.int64(bins[np.uint64(column_of(rule, level_sets)), np.uint64(row)])
     return nodes[np.uint64(node), CHILD] + side_of(rule, level_sets, bin)
@@ -146,7 +136,7 @@ def _fetch(
         words[k] = all_words[np.uint32(walking[1, k]), 0]
     for k in range(0, n, LANES):
         # A leaf's rule reads as one on column 0, and so does a level set's.
-        column = maximum(convert(load(words, k, LANES), np.int32), 0) >> COLUMN_SHIFT
+        column = decode(maximum(convert(load(words, k, LANES), np.int32), 0))[0]
         row = convert(load(walking, k, LANES), np.int64) + start
         store(places, k, convert(column, np.int64) * bins.shape[1] + row)
     for k in range(n):
@@ -155,8 +145,7 @@ def _fetch(
 
 @helper
 def _walk(
-    nodes: np.ndarray,
-    level_sets: np.ndarray,
+    tree: TreeView,
     bins: np.ndarray,
     start: int,
     n: int,
@@ -170,22 +159,22 @@ def _walk(
         store(walking[1], k, splat(np.int32(0), LANES))
     n_walking, n_arrived = n, 0
     while n_walking:
-        _fetch(nodes, bins, start, n_walking, scratch)
+        _fetch(tree.nodes, bins, start, n_walking, scratch)
         kept = n_at_sets = 0
         for k in range(0, n_walking, LANES):
             inside, words = iota(LANES) < n_walking - k, load(scratch.fetched, k, LANES)
             row, node = load(walking[0], k, LANES), load(walking[1], k, LANES)
             rule, child = convert(words, np.int32), convert(words >> 32, np.int32)
             bin = convert(load(scratch.slots, k, LANES), np.int32)
-            ahead = where((bin - (rule >> 8 & 1)) & 255 > rule & 255, child + 1, child)
+            ahead = where(goes_right(rule, bin), child + 1, child)
             kept = _append(walking, kept, row, ahead, inside & ((child | rule) >= 0))
             n_arrived = _append(arrived, n_arrived, row, node, inside & (child < 0))
-            if len(level_sets):
+            if len(tree.level_sets):
                 n_at_sets = _append(at_sets, n_at_sets, row, node, inside & (rule < 0))
         for k in range(n_at_sets):
             to, own = np.uint64(kept + k), at_sets[0, k]
             walking[0, to] = own
-            walking[1, to] = _step(nodes, level_sets, bins, start + own, at_sets[1, k])
+            walking[1, to] = _step(tree, bins, start + own, at_sets[1, k])
         n_walking = kept + n_at_sets
     for k in range(n):
         leaves[np.uint64(arrived[0, k])] = arrived[1, k]
@@ -198,8 +187,7 @@ def _suits_lanes(nodes: np.ndarray, n: int) -> bool:
 
 @helper
 def find_leaves(
-    nodes: np.ndarray,
-    level_sets: np.ndarray,
+    tree: TreeView,
     bins: np.ndarray,
     start: int,
     n: int,
@@ -207,14 +195,14 @@ def find_leaves(
     leaves: np.ndarray,
 ) -> None:
     """Find the leaves of `n` rows from `start`, a multiple of 64. n <= BLOCK."""
-    if _suits_lanes(nodes, n):
-        _fill_slots(nodes, level_sets, bins, start, n, scratch)
+    if _suits_lanes(tree.nodes, n):
+        _fill_slots(tree, bins, start, n, scratch)
         for i in range(n):
             leaves[i] = scratch.node_of_slot[scratch.slots[i]]
         return
     for first in range(0, n, WALKERS):
         count, out = min(WALKERS, n - first), leaves[first:]
-        _walk(nodes, level_sets, bins, start + first, count, scratch, out)
+        _walk(tree, bins, start + first, count, scratch, out)
 
 
 @inline
@@ -231,16 +219,11 @@ def _add_leaf(
 
 @inline
 def _add_by_slot(
-    nodes: np.ndarray,
-    values: np.ndarray,
-    n_slots: int,
-    n: int,
-    scratch: WalkScratch,
-    scores: np.ndarray,
+    tree: TreeView, n_slots: int, n: int, scratch: WalkScratch, scores: np.ndarray
 ) -> None:
     table = scratch.slot_values
     for slot in range(n_slots):
-        table[slot] = values[~nodes[scratch.node_of_slot[slot], CHILD]]
+        table[slot] = tree.values[~tree.nodes[scratch.node_of_slot[slot], CHILD]]
     for i in range(0, n - 7, 8):
         slots = convert(load(scratch.slots, i, 8), np.int64)
         if n_slots <= 32:
@@ -257,34 +240,32 @@ def _add_by_slot(
 @kernel
 def add_trees(
     forest: Forest,
+    one_output_a_tree: bool,
     first: int,
     stop: int,
-    one_output_a_tree: bool,
     bins: np.ndarray,
     scratch: WalkScratch,
     scores: np.ndarray,
 ) -> None:
     """Add the predictions of trees `first:stop` to `scores`, (outputs, rows)."""
-    starts, n_rows = forest.starts, scores.shape[1]
-    for tree in range(first, stop):
-        nodes = forest.nodes[starts[tree, 0] : starts[tree + 1, 0]]
-        level_sets = forest.level_sets[starts[tree, 1] :]
-        values = forest.values[starts[tree, 2] :]
+    n_rows = scores.shape[1]
+    for number in range(first, stop):
+        nodes, _, values = tree = tree_at(forest, number)
         if n_rows < _FEW_ROWS:
             for row in range(n_rows):
                 node = 0
                 while nodes[np.uint64(node), CHILD] >= 0:
-                    node = _step(nodes, level_sets, bins, row, node)
+                    node = _step(tree, bins, row, node)
                 _add_leaf(nodes[np.uint64(node)], values, scores, row)
             continue
         for start in range(0, n_rows, BLOCK):
             n = min(BLOCK, n_rows - start)
             if one_output_a_tree and _suits_lanes(nodes, n):
-                n_slots = _fill_slots(nodes, level_sets, bins, start, n, scratch)
+                n_slots = _fill_slots(tree, bins, start, n, scratch)
                 out = scores[nodes[-1, RULE]][start:]
-                _add_by_slot(nodes, values, n_slots, n, scratch, out)
+                _add_by_slot(tree, n_slots, n, scratch, out)
                 continue
-            find_leaves(nodes, level_sets, bins, start, n, scratch, scratch.leaves)
+            find_leaves(tree, bins, start, n, scratch, scratch.leaves)
             for i in range(n):
                 _add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
 
@@ -295,9 +276,7 @@ def tabulate_stumps(
 ) -> None:
     """Add stumps to `tables`, (bins, outputs). Column j's begin at `starts[j]`."""
     for tree in range(len(forest.starts) - 1):
-        nodes = forest.nodes[forest.starts[tree, 0] :]
-        level_sets = forest.level_sets[forest.starts[tree, 1] :]
-        values = forest.values[forest.starts[tree, 2] : forest.starts[tree + 1, 2]]
+        nodes, level_sets, values = tree_at(forest, tree)
         rule = np.int64(nodes[0, RULE])
         column = column_of(rule, level_sets)
         for bin in range(starts[column + 1] - starts[column]):
@@ -325,10 +304,8 @@ def sum_tables(
                 a += load(tables, at + width * bins[column, np.uint64(row)], 8)
                 b += load(tables, at + width * bins[column, np.uint64(other)], 8)
             for k in range(min(8, len(scores) - first)):
-                scores[first + k, other], scores[first + k, row] = (
-                    lane(b, k),
-                    lane(a, k),
-                )
+                scores[first + k, other] = lane(b, k)
+                scores[first + k, row] = lane(a, k)
 
 
 @kernel
@@ -336,12 +313,8 @@ def apply_trees(
     forest: Forest, bins: np.ndarray, scratch: WalkScratch, leaves: np.ndarray
 ) -> None:
     """Write each row's leaf in each tree to `leaves`, (trees, rows)."""
-    starts = forest.starts
-    for tree in range(len(leaves)):
-        nodes = forest.nodes[starts[tree, 0] : starts[tree + 1, 0]]
-        level_sets = forest.level_sets[starts[tree, 1] :]
+    for number in range(len(leaves)):
+        tree = tree_at(forest, number)
         for start in range(0, leaves.shape[1], BLOCK):
             n = min(BLOCK, leaves.shape[1] - start)
-            find_leaves(
-                nodes, level_sets, bins, start, n, scratch, leaves[tree][start:]
-            )
+            find_leaves(tree, bins, start, n, scratch, leaves[number][start:])

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._simd.jit import helper, inline, kernel
+from ..._simd.jit import inline, kernel
 from ..._simd.vector import LANES, bitmask, iota, lane, load, lowest_bit, reinterpret
-from .histogram import NARROW, WIDE, add_cell
+from .histogram import add_cell, for_each_width
 
 
 class RareCells(NamedTuple):
@@ -40,33 +40,15 @@ def list_rare_cells(
         rare.starts[row + 1] = n
 
 
-@inline
-def _add_rare(
-    histogram: np.ndarray,
-    rare: RareCells,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    width: int,
+@for_each_width
+def add_rare(
+    cells: np.ndarray, rare: RareCells, rows: np.ndarray, stats: np.ndarray, width: int
 ) -> None:
+    """Add rows to the sparse groups' histograms."""
     for row in rows:
         cell = reinterpret(load(stats, np.int64(row) * width, width), np.int64)
         for k in range(rare.starts[row], rare.starts[row + np.uint32(1)]):
-            add_cell(histogram, rare.cells[k], cell, width)
-
-
-@helper
-def add_rare(
-    histogram: np.ndarray,
-    rare: RareCells,
-    rows: np.ndarray,
-    stats: np.ndarray,
-    width: int,
-) -> None:
-    """Add rows to the sparse groups' histograms."""
-    if width == NARROW:
-        _add_rare(histogram, rare, rows, stats, NARROW)
-    else:
-        _add_rare(histogram, rare, rows, stats, WIDE)
+            add_cell(cells, rare.cells[k], cell, width)
 
 
 @inline
@@ -85,6 +67,5 @@ def fill_common_bins(
             total += load(cells, bin * span + first, LANES)
         for k in range(min(LANES, len(common_bins) * width - first)):
             column, channel = (first + k) >> (width >> 1), k & (width - 1)
-            cells[common_bins[column] * span + first + k] = sums[channel] - lane(
-                total, k
-            )
+            rest = sums[channel] - lane(total, k)
+            cells[common_bins[column] * span + first + k] = rest

@@ -4,11 +4,12 @@ For three or more classes the histogram of all rows is followed by one for each
 class. Their cells are narrow, with the count as hessian and the weight as gradient.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..._simd.jit import helper, inline, record
+from ..._simd.hashing import to_index
+from ..._simd.jit import Record, helper, inline
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -17,34 +18,42 @@ from ..._simd.vector import (
     count_bits,
     fma,
     iota,
+    lane,
     load,
+    lowest_bit,
     maximum,
     minimum,
+    reduce_max,
     short_loop,
     shuffler,
     splat,
     store,
     where,
 )
-from .histogram import NARROW, clear, read_cell
+from .histogram import NARROW, Group, clear, read_cell
+from .nodes import numeric_rule
 
 MISSING_RIGHT = 256
 """A cut is the last bin on the left, plus this if missing values go right."""
 
 NOISE_STARTS = 4096
 
-CUT = np.dtype(
-    [
-        *record("column rule gradient hessian rows", "gain").descr,
-        ("sides", np.uint8, 256),
-    ],
-    align=True,
-)
-"""A thread's best split, with the sums on its left. The rule is -1 for categories."""
-
 _hessians = shuffler(lambda n: range(0, n, n // LANES))
 _gradients = shuffler(lambda n: range(1, n, n // LANES))
 _counts = shuffler(lambda n: range(n // LANES - 2, n, n // LANES))
+
+
+class Cut(Record):
+    """A thread's best split, with the sums on its left."""
+
+    column: int
+    rule: int
+    """Numeric, or -1 for the set of levels in `sides`."""
+    gain: float
+    gradient: int
+    hessian: int
+    rows: int
+    sides: Annotated[np.ndarray, (np.uint8, 256)]
 
 
 class Node(NamedTuple):
@@ -130,15 +139,21 @@ def best_of(found: np.ndarray) -> int:
 
 
 @inline
-def _class_gain(
+def _gini_gain(
     cells: np.ndarray,
     at: int,
     size: int,
-    left: Vector,
+    sums: Vector,
     node: Node,
     scratch: SplitScratch,
 ) -> Vector:
-    """Take in one more bin of each class, and sum the classes' squared imbalances."""
+    """Take in one more bin of each class, and rate the cut after it.
+
+    The gain is the sum of the classes' squared excess on the left, over the product
+    of both sides' weights.
+    """
+    left = convert(_gradients(sums, sums), np.float32)
+    right = convert(node.gradient - _gradients(sums, sums), np.float32)
     share = left * (1 / node.gradient)
     total = splat(np.float32(0), LANES)
     for k in range(node.n_classes):
@@ -148,11 +163,11 @@ def _class_gain(
         store(scratch.class_left, k * LANES, weight)
         excess = convert(weight, np.float32) - share * scratch.class_totals[k]
         total = fma(excess, excess, total)
-    return total
+    return total / (left * right)
 
 
 @inline
-def _gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vector:
+def _newton_gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vector:
     """Rate a cut. Without constraints this is the gain, less a constant, times H.
 
     G_l²/H_l + G_r²/H_r - G²/H would cancel in float32; this form of it does not.
@@ -191,47 +206,43 @@ def _scan(
     signs: Vector,
     scratch: SplitScratch,
     span: int,
-) -> Any:
+) -> tuple[Vector, Vector]:
+    """Rate every cut of 16 columns, and return each one's best gain and cut.
+
+    Bins move from the right child to the left one at a time, so the left's sums are
+    running sums. Missing values, bin 0, start on the left. If there are any, a
+    second sweep leaves them on the right. `span` is the size of one bin's cells.
+    """
     best, cuts = splat(np.float32(-1), LANES), splat(np.int32(0), LANES)
     in_use = splat(np.int32(lanes), LANES) >> iota(LANES) & 1 > 0
     missing = load(cells, 0, span)
     has_missing = bitmask(_counts(missing, missing) != 0) != 0
-    # Bin 0 is first on the left. Then, if it has rows, it is left out.
-    for first in range(1 + has_missing):
-        sums = missing ^ missing
+    for missing_right in range(1 + has_missing):
+        left, next_cut = missing ^ missing, node.first_cut
         clear(scratch.class_left, node.n_classes * LANES)
-        next_cut = node.first_cut
-        for bin in range(first, n_bins - 1):
-            sums += load(cells, bin * span, span)
-            counts = _counts(sums, sums)
-            if bin & 7 == 7 and not bitmask(
-                (counts <= node.rows - node.min_rows) & in_use
-            ):
+        for bin in range(missing_right, n_bins - 1):
+            left += load(cells, bin * span, span)
+            n_left = _counts(left, left)
+            has_enough_right = (n_left <= node.rows - node.min_rows) & in_use
+            if bin & 7 == 7 and not bitmask(has_enough_right):
                 break
             if node.n_classes:
-                weight = _gradients(sums, sums)
-                left = convert(weight, np.float32)
-                right = convert(node.gradient - weight, np.float32)
-                gain = _class_gain(
-                    cells, bin * span, n_bins * span, left, node, scratch
-                )
-                gain /= left * right
+                gain = _gini_gain(cells, bin * span, n_bins * span, left, node, scratch)
             elif bin >= next_cut:
                 next_cut += node.cut_step if bin else 0
                 noise = load(scratch.noise, node.noise_start + bin * LANES, LANES)
-                gain = _gain(sums, node, signs, noise)
+                gain = _newton_gain(left, node, signs, noise)
             else:
                 continue
-            better = _both_reach(counts, node.rows, node.min_rows)
-            better &= gain > best
+            better = _both_reach(n_left, node.rows, node.min_rows) & (gain > best)
             best = where(better, gain, best)
-            cuts = where(better, bin + first * MISSING_RIGHT, cuts)
+            cuts = where(better, bin + missing_right * MISSING_RIGHT, cuts)
     return where(in_use, best, -1), cuts
 
 
 @helper
 def _sort_levels(
-    cells: np.ndarray, n_bins: int, lane: int, node: Node, scratch: SplitScratch
+    cells: np.ndarray, n_bins: int, column: int, node: Node, scratch: SplitScratch
 ) -> int:
     """Put the bins with rows in `scratch.levels[1]`, by their mean. Count them."""
     keys, unsorted, levels = scratch.keys, scratch.levels[0], scratch.levels[1]
@@ -242,12 +253,10 @@ def _sort_levels(
     n = 0
     for bin in range(n_bins):
         short_loop()
-        gradient, hessian, rows = read_cell(cells, bin, lane, node.width)
+        gradient, hessian, rows = read_cell(cells, bin, column, node.width)
         if node.n_classes:
-            hessian = gradient
-            gradient = read_cell(cells, (node.pivot + 1) * n_bins + bin, lane, NARROW)[
-                0
-            ]
+            own = (node.pivot + 1) * n_bins + bin
+            gradient, hessian = read_cell(cells, own, column, NARROW).gradient, gradient
         key = np.float32(
             (gradient - mean * hessian) / (hessian + node.smoothing + 1e-9)
         )
@@ -275,26 +284,26 @@ def best_cuts(
     node: Node,
     signs: Vector,
     scratch: SplitScratch,
-) -> Any:
-    """Return each lane's best gain, or -1, and its cut.
+) -> tuple[Vector, Vector]:
+    """Return each column's best gain, or -1, and its cut.
 
-    `lanes` has a bit for each lane to search. Categories are sorted, and then cut
+    `lanes` has a bit for each column to search. Categories are sorted, and then cut
     like numbers.
     """
     width = node.width
     if categorical:
         ordered, n_sorted = scratch.sorted_cells, n_bins + 1
         clear(ordered, (node.n_classes + 1) * n_sorted * LANES * width)
-        for lane in range(LANES):
-            if not lanes >> lane & 1:
+        for column in range(LANES):
+            if not lanes >> column & 1:
                 continue
-            n_levels = _sort_levels(cells, n_bins, lane, node, scratch)
-            scratch.n_levels[lane] = max(n_levels - 2, 0)
+            n_levels = _sort_levels(cells, n_bins, column, node, scratch)
+            scratch.n_levels[column] = max(n_levels - 2, 0)
             for k in range(node.n_classes + 1):
                 for rank in range(n_levels):
                     short_loop()
-                    source = (k * n_bins + scratch.levels[1, rank]) * LANES + lane
-                    target = (k * n_sorted + rank + 1) * LANES + lane
+                    source = (k * n_bins + scratch.levels[1, rank]) * LANES + column
+                    target = (k * n_sorted + rank + 1) * LANES + column
                     for half in range(0, width, 2):
                         cell = load(cells, source * width + half, 2)
                         store(ordered, target * width + half, cell)
@@ -309,7 +318,7 @@ def describe_cut(
     cells: np.ndarray,
     n_bins: int,
     categorical: bool,
-    lane: int,
+    column: int,
     cut: int,
     node: Node,
     scratch: SplitScratch,
@@ -320,13 +329,14 @@ def describe_cut(
     A level or a missing value that the node has not seen goes to the larger child.
     """
     threshold, missing_right = cut % MISSING_RIGHT, cut // MISSING_RIGHT
-    n_levels = _sort_levels(cells, n_bins, lane, node, scratch) if categorical else 0
+    n_levels = _sort_levels(cells, n_bins, column, node, scratch) if categorical else 0
     gradient = hessian = rows = 0
     for i in range(missing_right, threshold + (not categorical)):
         short_loop()
         bin = np.int64(scratch.levels[1, i]) if categorical else i
-        cell = read_cell(cells, bin, lane, node.width)
-        gradient, hessian, rows = gradient + cell[0], hessian + cell[1], rows + cell[2]
+        cell = read_cell(cells, bin, column, node.width)
+        gradient, hessian = gradient + cell.gradient, hessian + cell.hessian
+        rows += cell.rows
     larger = int(2 * rows <= node.rows)
     next_bin = 0
     if categorical:
@@ -336,10 +346,40 @@ def describe_cut(
             short_loop()
             sides[scratch.levels[1, rank]] = rank >= threshold
     else:
-        if read_cell(cells, 0, lane, node.width)[2] == 0:
+        if read_cell(cells, 0, column, node.width).rows == 0:
             missing_right = larger
         for bin in range(threshold + 1, n_bins):
-            if read_cell(cells, bin, lane, node.width)[2]:
+            if read_cell(cells, bin, column, node.width).rows:
                 next_bin = bin
                 break
     return Split(threshold, next_bin, missing_right, gradient, hessian, rows)
+
+
+@inline
+def keep_best(
+    best: Cut,
+    cells: np.ndarray,
+    group: Group,
+    found: tuple[Vector, Vector],
+    node: Node,
+    scratch: SplitScratch,
+    key: np.uint64,
+) -> None:
+    """Replace `best`, if the gains and cuts `found` in a group hold a better one.
+
+    The random `key` places a threshold in a run of empty bins; 0 is at its start.
+    """
+    (gains, cuts), n_bins, is_set = found, group.n_bins, group.categorical > 0
+    gain = reduce_max(gains)
+    if gain <= best.gain:
+        return
+    winner = lowest_bit(bitmask(gains == gain)) % LANES
+    cut = np.int64(lane(cuts, winner))
+    left = describe_cut(cells, n_bins, is_set, winner, cut, node, scratch, best.sides)
+    best.gain, best.column, best.rule = gain, group.first_column + winner, -1
+    best.gradient, best.hessian, best.rows = left.gradient, left.hessian, left.rows
+    if not is_set:
+        threshold = left.threshold if left.next_bin else 255
+        if left.threshold and left.next_bin:
+            threshold += to_index(key, left.next_bin - threshold)
+        best.rule = numeric_rule(best.column, threshold, left.missing_right)

@@ -1,0 +1,66 @@
+"""What one thread holds to grow bagged trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._simd.jit import Record
+from ..._tree.kernels.binning import Binned
+from ..._tree.kernels.nodes import Forest
+from ..._tree.kernels.split import SplitScratch
+from .pairs import Pairs
+
+
+class Bag(NamedTuple):
+    """Rows, padded to whole vectors. Those of a class lie side by side, and stay so."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    target: np.ndarray
+
+
+class Limits(NamedTuple):
+    """What stops and steers growth."""
+
+    max_depth: int
+    min_rows: int
+    n_candidates: int
+    n_classes: int
+    """0 for one output: regression, or the second class's share."""
+
+
+class Pending(Record):
+    """A node that is still to be split, and where its rows lie in the bag."""
+
+    node: int
+    start: int
+    stop: int
+    depth: int
+
+
+class Grower(NamedTuple):
+    """A tree and its buffers. Kernels call it `g`."""
+
+    data: Binned
+    limits: Limits
+    sizes: np.ndarray
+    """How many rows each row counts as. Empty if leaves may be any size."""
+    first_categorical: int
+    bag: Bag
+    """Each array has two copies: a split fills the other."""
+    pending: np.ndarray
+    tree: Forest
+    gains: np.ndarray
+    """Each column's decrease in impurity."""
+    columns: np.ndarray
+    """A padded permutation of the columns, whose head is a node's candidates."""
+    marks: np.ndarray
+    stats: np.ndarray
+    planes: np.ndarray
+    """For each of a node's rows, the histogram of its class."""
+    cells: np.ndarray
+    gathered: Pairs
+    ranks: np.ndarray
+    counting: np.ndarray
+    sides: np.ndarray
+    scratch: SplitScratch

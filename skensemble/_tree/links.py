@@ -1,0 +1,31 @@
+"""From scores, (..., outputs, rows), to values or to probabilities by row."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+
+class Link(NamedTuple):
+    """A function of the scores, and the name by which exports know it."""
+
+    name: str
+    apply: Callable[[np.ndarray], np.ndarray]
+
+
+def both_logits(scores: np.ndarray) -> np.ndarray:
+    """Turn the second class's log-odds into those of both: (..., rows, 2)."""
+    return scores[..., 0, :, None] * (-1.0, 1.0)
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    shares = scores - scores.max(axis=-2, keepdims=True)
+    np.exp(shares, out=shares)
+    shares *= 1 / shares.sum(axis=-2, keepdims=True)
+    return np.swapaxes(shares, -1, -2)
+
+
+IDENTITY = Link("identity", lambda scores: scores[..., 0, :].copy())
+SIGMOID = Link("sigmoid", lambda scores: expit(both_logits(scores)))
+SOFTMAX = Link("softmax", _softmax)

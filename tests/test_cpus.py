@@ -1,0 +1,39 @@
+"""The tree kernels as code for other CPUs than this one."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llvmlite import binding
+
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi2,+popcnt"}
+HAS_AVX2 = binding.get_host_cpu_features().get("avx2", False)
+# The direct tests, and whole fits and predictions that must equal scikit-learn's.
+TESTS = [
+    "tree/test_kernels.py",
+    "bagging/test_kernels.py",
+    "boosting/test_kernels.py",
+    "tree/test_binning.py",
+    "boosting/test_estimators.py::test_deterministic_settings_are_hist_gradient_boosting",
+    "boosting/test_estimators.py::test_a_tree_with_hundreds_of_leaves",
+    "bagging/test_estimators.py::test_one_tree_is_scikit_learns",
+    "bagging/test_estimators.py::test_a_full_tree_fits_its_rows",
+    "adaboost/test_estimator.py::test_two_classes_are_scikit_learns_adaboost",
+    "adaboost/test_estimator.py::test_more_classes_match_a_numpy_reference",
+]
+
+
+@pytest.mark.parametrize(
+    "cpu",
+    [
+        pytest.param({"NUMBA_CPU_NAME": "generic"}, id="generic"),
+        pytest.param(
+            AVX2, id="avx2", marks=pytest.mark.skipif(not HAS_AVX2, reason="no AVX2")
+        ),
+    ],
+)
+def test_the_tree_kernels_on_another_cpu(cpu):
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *TESTS]
+    subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | cpu, check=True)
