@@ -1,6 +1,7 @@
 """What every estimator shares: parameter checks, all-or-nothing fits, saved state."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar, cast
@@ -11,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from .._inputs.parameters import SHARED_RULES, Rule
 from .progress import CallbackSupportMixin, with_callbacks
 
-FORMAT = 1
+FORMAT = 2
 """The version of saved state. Raise it, and migrate on load, when state changes."""
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -81,15 +82,23 @@ class Ensemble(CallbackSupportMixin, BaseEstimator):
     def _check_loaded(self) -> None:
         """Raise a ValueError if loaded arrays could send a kernel out of bounds."""
 
+    def _upgrade_format_1(self) -> None:
+        """Bring loaded state, fitted or not, up to date. Overrides call `super()`."""
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            self.__dict__.setdefault(name, parameter.default)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if (saved := state.pop("_format", None)) != FORMAT:
+        if (saved := state.pop("_format", None)) not in range(1, FORMAT + 1):
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {saved}, and this "
-                f"version of skensemble reads format {FORMAT}. Upgrade skensemble."
+                f"version of skensemble reads formats up to {FORMAT}. Upgrade "
+                "skensemble."
             )
         super().__setstate__(state)
+        if saved == 1:
+            self._upgrade_format_1()
         self._check_loaded()
