@@ -27,6 +27,8 @@ from .workers import Workers, count_threads
 ROWS_FOR_PROCESSES = 10_000
 """On fewer rows, most fits are over before worker processes have started."""
 
+_HINTS = ("processes", "threads")
+
 
 class TaskSet(Protocol):
     """Numbered tasks on one table, each of which fits a clone of one of `models`."""
@@ -49,8 +51,10 @@ def run_tasks(
 ) -> Generator[Any, None, None]:
     """Yield each task's result, in order; if `watched`, as soon as it comes."""
     tasks, n_threads = range(len(job)), count_threads(n_jobs)
-    backend, backend_jobs = get_active_backend(prefer="processes")
-    chosen = type(backend) is type(get_active_backend(prefer="threads")[0])
+    backend, backend_jobs = get_active_backend()
+    # A hint changes the backend only if the user has chosen none.
+    hinted = [get_active_backend(hint, require=None)[0] for hint in _HINTS]
+    chosen = type(hinted[0]) is type(hinted[1])
     with ONE_BLAS_THREAD:
         if hasattr(backend, "client"):
             yield from _on_joblib(_on_cluster(job, backend.client), tasks, -1, 1)

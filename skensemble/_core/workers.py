@@ -1,5 +1,6 @@
 """The thread pool that runs kernels, which release the GIL."""
 
+import multiprocessing
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
@@ -35,13 +36,13 @@ def count_threads(n_jobs: int | None) -> int:
         return int(n_jobs)
     if share := getattr(_task, "share", 0):
         available = share
-    elif (
+    elif get_active_backend()[0].nesting_level and (
         threading.current_thread() is not threading.main_thread()
-        and get_active_backend()[0].nesting_level
+        or multiprocessing.current_process().daemon
     ):
-        available = 1  # one of joblib's threads
+        available = 1  # one of joblib's threads, or of its multiprocessing pool
     else:
-        # joblib lowers Numba's count in its worker processes.
+        # joblib lowers Numba's count in its other worker processes.
         available = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
     return available if n_jobs is None else max(available + 1 + int(n_jobs), 1)
 

@@ -122,7 +122,8 @@ class CudaTrainer:
     def _check_memory(self, n_bytes: int) -> None:
         context = self._cuda.current_context()
         if n_bytes > context.get_memory_info().free:
-            context.deallocations.clear()  # earlier fits' arrays are freed lazily
+            # Earlier fits' arrays wait in this queue to be freed.
+            context.memory_manager.deallocations.clear()
             if n_bytes > (free := context.get_memory_info().free):
                 raise MemoryError(
                     f"This fit needs {n_bytes / 2**20:,.1f} MiB of device memory, and "

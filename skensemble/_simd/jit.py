@@ -28,6 +28,11 @@ _RELATIVE_IMPORT = re.compile(r"^from (\.\S*) import (\([^)]*|.*)", re.MULTILINE
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached."""
+    if numba.config.DISABLE_JIT:
+        raise ImportError(
+            "skensemble's models cannot run with NUMBA_DISABLE_JIT set: their kernels "
+            "are vector instructions, which exist only when compiled. Unset it."
+        )
     dispatcher = numba.njit(function, nogil=True, **_FLAGS)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
         dispatcher._cache = _Cache(function)

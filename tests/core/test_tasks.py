@@ -157,3 +157,16 @@ def test_the_rule_for_processes(build, n_jobs, n_rows, is_here, tmp_path, monkey
 def test_an_error_in_a_worker_names_the_model():
     with pytest.raises(ValueError, match=r"'bad' failed.*alpha"):
         CVStackingRegressor([("bad", Ridge(alpha=-1))], n_jobs=2).fit(X, y)
+
+
+@pytest.mark.parametrize("backend", [{}, {"backend": "loky"}])
+def test_shared_memory_can_be_required(build, expected, backend, tmp_path):
+    with joblib.parallel_config(require="sharedmem", **backend):
+        model = build(Witness(tmp_path)).set_params(n_jobs=2).fit(X, y)
+    assert_array_equal(model.predict(X), expected)
+    assert set(processes(tmp_path, "fit")) == {os.getpid()}
+
+
+def test_a_multiprocessing_pool_is_not_oversubscribed():
+    parallel = joblib.Parallel(2, backend="multiprocessing")
+    assert parallel(joblib.delayed(count_threads)(None) for _ in range(2)) == [1, 1]

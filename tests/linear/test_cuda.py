@@ -115,12 +115,15 @@ assert not [name for name in sys.modules if ".cuda" in name]
 def test_too_little_memory_is_named(monkeypatch):
     with pytest.raises(ValueError, match=r"shared memory.*20,000 columns"):
         model().fit(*table(4, 20_000, 2))
+    waiting = ["an earlier fit's array"]
     context = SimpleNamespace(
-        get_memory_info=lambda: SimpleNamespace(free=100), deallocations=[]
+        get_memory_info=lambda: SimpleNamespace(free=100 if waiting else 10**6),
+        memory_manager=SimpleNamespace(deallocations=waiting),
     )
     monkeypatch.setattr(cuda, "current_context", lambda: context)
-    with pytest.raises(MemoryError, match="device memory"):
-        model().fit(*table(4, 2, 2))
+    assert model().fit(*table(4, 2, 2)).n_iter_ == 2
+    with pytest.raises(MemoryError, match=r"device memory.* 1.0 MiB free"):
+        model(n_seeds=1000).fit(*table(4, 2, 2))
 
 
 def test_nothing_falls_back_to_the_cpu(monkeypatch):

@@ -93,3 +93,9 @@ def test_a_full_or_read_only_disk_stops_nothing(package, monkeypatch, owner, nam
 
     monkeypatch.setattr(owner, name, refuse)
     assert run() == (11, False)
+
+
+def test_disabling_the_compiler_is_explained(monkeypatch):
+    monkeypatch.setattr(numba.config, "DISABLE_JIT", 1)
+    with pytest.raises(ImportError, match="NUMBA_DISABLE_JIT"):
+        jit.kernel(lambda: None)
