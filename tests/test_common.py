@@ -184,3 +184,13 @@ def test_a_docstring_lists_the_parameters_of_the_signature(item):
     names = [name for name in inspect.signature(item).parameters if name != "self"]
     assert sections["Summary"]
     assert set(names) <= set(documented) if is_result else documented == names
+
+
+@pytest.mark.parametrize("model", small_models()[:8], ids=name_of)
+def test_a_watched_clone_refits_on_fewer_columns(model):
+    X, y = table_for(model)
+    recorder = Recorder(lambda fitted, X, y: fitted and fitted.n_features_in_)
+    model = clone(clone(model).set_callbacks(recorder))
+    model.fit(X, y).fit(X[:, :2], y)
+    assert recorder.values[-1] in (2, None)
+    assert recorder.tasks.count("fit") >= 2

@@ -4,13 +4,13 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._inputs.parameters import SHARED_RULES, Rule
-from .progress import CallbackSupportMixin, with_callbacks
+from .progress import Watchable, with_callbacks
 
 FORMAT = 2
 """The version of saved state. Raise it, and migrate on load, when state changes."""
@@ -45,7 +45,7 @@ def fit_method(method: Method) -> Method:
     return cast(Method, fit)
 
 
-class Ensemble(CallbackSupportMixin, BaseEstimator):
+class Ensemble(Watchable, BaseEstimator):
     """The base of every estimator.
 
     Fitted state is builtins, NumPy arrays and nested estimators, so that a pickle
@@ -82,10 +82,26 @@ class Ensemble(CallbackSupportMixin, BaseEstimator):
     def _check_loaded(self) -> None:
         """Raise a ValueError if loaded arrays could send a kernel out of bounds."""
 
+    def _refuse_unless(self, *agreements: Any) -> None:
+        """Raise the error of `_check_loaded`, unless all of these hold."""
+        if not all(agreements):
+            raise ValueError(
+                f"This {type(self).__name__} is damaged: its fitted attributes do not "
+                "agree with each other. Fit it again."
+            )
+
     def _upgrade_format_1(self) -> None:
         """Bring loaded state, fitted or not, up to date. Overrides call `super()`."""
         for name, parameter in inspect.signature(type(self)).parameters.items():
             self.__dict__.setdefault(name, parameter.default)
+        if vars(self).get("_skl_callbacks"):  # the name that format 1 saved them under
+            self._watched = True
+
+    def __copy__(self) -> Self:
+        # Callbacks copy a model in mid-fit, when it would fail the checks of loading.
+        twin: Any = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_format": FORMAT}

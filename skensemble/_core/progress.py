@@ -1,11 +1,40 @@
 """Progress reports. Only this file uses `sklearn.callback`, whose API is young."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-__all__ = ["CallbackSupportMixin", "Progress", "with_callbacks"]
+__all__ = ["Progress", "Watchable", "with_callbacks"]
+
+
+class Watchable(CallbackSupportMixin):
+    """Notes whether callbacks are set, which scikit-learn has no public way to ask."""
+
+    _watched = False
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Set the callbacks that hear of each fit.
+
+        Parameters
+        ----------
+        *callbacks : callbacks
+            Objects that follow `sklearn.callback.FitCallback`.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        super().set_callbacks(*callbacks)
+        self._watched = bool(callbacks)
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._watched:  # a clone keeps the callbacks
+            twin._watched = True
+        return twin
 
 
 class Progress:
@@ -15,7 +44,7 @@ class Progress:
         self._estimator = estimator
         metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
         self._report = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-        self.watched = bool(getattr(estimator, "_skl_callbacks", None))
+        self.watched = estimator._watched
         """Whether anybody watches this fit. If not, its steps may be coarse."""
 
     def follow(
