@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 
 from .._core.base import Ensemble
@@ -48,6 +49,8 @@ class TreeEnsemble(Ensemble):
     """The estimator that a classifier suggests for a continuous target."""
 
     _takes = ("sparse", "allow_nan")
+    _sparse_fit = _sparse_gaps = False
+    """Whether the table was sparse, and then if it had NaN. Exports need to know."""
     _grow: Callable[..., None]
     max_bins: int
     n_jobs: int | None
@@ -76,6 +79,8 @@ class TreeEnsemble(Ensemble):
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         """Check the training data, and set `categories_` and `classes_`."""
         X, weight = learn_table(self, X, sample_weight)
+        self._sparse_fit = sparse.issparse(X)
+        self._sparse_gaps = self._sparse_fit and bool(np.isnan(X.data).any())
         return self._with_target(X, y, weight)
 
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:

@@ -10,7 +10,7 @@ from ._trees import holds_votes, unpacked_trees
 _MAX_TREELITE_LEVEL = 2**24
 
 
-def to_treelite(model: Any) -> Any:
+def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     """Convert a tree model to a `treelite.Model`.
 
     It predicts what `predict` does for a regressor and `predict_proba` for a
@@ -24,6 +24,9 @@ def to_treelite(model: Any) -> Any:
     ----------
     model : fitted tree model
         A bagging, gradient boosting or AdaBoost model.
+    sparse : bool or None, default=None
+        Whether Treelite will be given sparse tables. It cannot tell their absent
+        cells from NaN, so it then reads both as 0. None goes by the table of `fit`.
 
     Returns
     -------
@@ -43,6 +46,15 @@ def to_treelite(model: Any) -> Any:
     from treelite import model_builder as treelite
 
     trees = list(unpacked_trees(model, averaged=True))
+    codes = [_treelite_codes(levels or []) for levels in model.categories_]
+    if sparse is None and model._sparse_gaps:
+        raise ValueError(
+            "This model was fitted on a sparse table with NaN, which Treelite cannot "
+            "tell from an absent cell. Pass sparse=False and give Treelite dense "
+            "tables, or sparse=True to have NaN read as 0."
+        )
+    if model._sparse_fit if sparse is None else sparse:
+        trees = [_missing_as_zero(tree, codes) for tree in trees]
     width = trees[0].values.shape[1]
     by_class = width > 1 and model._one_output_a_tree and not holds_votes(model)
     outputs = [k % width if by_class else -(width > 1) for k in range(len(trees))]
@@ -65,7 +77,6 @@ def to_treelite(model: Any) -> Any:
         postprocessor=treelite.PostProcessorFunc(link),
         base_scores=[0.0] * width,
     )
-    codes = [_treelite_codes(levels or []) for levels in model.categories_]
     for tree, output in zip(trees, outputs, strict=True):
         builder.start_tree()
         for node in range(len(tree.left)):
@@ -85,6 +96,15 @@ def _treelite_codes(levels: list[Any]) -> np.ndarray:
         for level in levels
     )
     return np.array(levels, int) if are_codes else np.arange(len(levels))
+
+
+def _missing_as_zero(tree: Tree, codes: list[np.ndarray]) -> Tree:
+    """Send missing values where 0 goes."""
+    right = tree.threshold < 0
+    for node, right_levels in tree.right_levels.items():
+        zero = right_levels[codes[tree.feature[node]] == 0]
+        right[node] = zero[0] if len(zero) else tree.missing_right[node]
+    return tree._replace(missing_right=right)
 
 
 def _build_node(

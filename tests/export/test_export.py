@@ -3,6 +3,7 @@ import pytest
 import shap
 import treelite
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -14,8 +15,10 @@ from ..tree_models import CASES, as_classes, mixed, numbers, output, prebinned, 
 every_case = pytest.mark.parametrize(("kind", "n_classes"), CASES)
 
 
-def assert_treelite_agrees(model, X, X_coded):
-    predicted = treelite.gtil.predict(export.to_treelite(model), X_coded)[:, 0]
+def assert_treelite_agrees(model, X, X_coded, **options):
+    predicted = treelite.gtil.predict(export.to_treelite(model, **options), X_coded)[
+        :, 0
+    ]
     expected = output(model, X).reshape(len(X), -1)
     assert_allclose(predicted, expected[:, -predicted.shape[1] :], atol=1e-6)
 
@@ -108,3 +111,85 @@ def test_infinities_stay_apart_from_missing_values(y):
     for seed in range(3):
         model = BaggingTreeRegressor(1, bootstrap=False, random_state=seed).fit(X, y)
         assert_treelite_agrees(model, X, X)
+
+
+@every_case
+def test_treelite_reads_absent_cells_as_zeros(kind, n_classes):
+    X, y = numbers(400, 4)
+    X = np.where(np.abs(X) < 0.7, 0, np.nan_to_num(X))
+    table, y = sparse.csr_matrix(X), as_classes(y, n_classes)
+    assert_treelite_agrees(seeded(kind, 4).fit(table, y), X, table)
+    assert_treelite_agrees(seeded(kind, 4).fit(X, y), X, table, sparse=True)
+
+
+def test_treelite_cannot_tell_nan_from_an_absent_cell():
+    X = np.array([[0.0], [np.nan], [1]])
+    model = BaggingTreeRegressor(1, bootstrap=False).fit(sparse.csr_array(X), [0, 1, 2])
+    with pytest.raises(ValueError, match="sparse=False"):
+        export.to_treelite(model)
+    assert_treelite_agrees(model, X, X, sparse=False)
+
+
+def shap_totals(model, X, background=None, **options):
+    converted = export.to_shap(model, interventional=background is not None)
+    explainer = shap.TreeExplainer(converted, background, **options)
+    return explainer.shap_values(X).sum(axis=1) + explainer.expected_value
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), [c for c in CASES if c[1]])
+def test_shap_gives_true_probabilities_or_refuses(kind, n_classes):
+    X, y = prebinned()
+    model = seeded(kind, 4).fit(X, as_classes(y, n_classes))
+    is_booster = hasattr(model, "decision_function")
+    if is_booster and n_classes > 2:
+        with pytest.raises(NotImplementedError):
+            shap_totals(model, X, X[:9], model_output="probability")
+    else:
+        found = shap_totals(model, X, X[:9], model_output="probability")
+        expected = model.predict_proba(X)
+        assert_allclose(found, expected[:, 1] if is_booster else expected, atol=1e-5)
+    if not is_booster:
+        with pytest.raises(NotImplementedError):
+            shap.TreeExplainer(
+                export.to_shap(model), X[:9], model_output="log_loss"
+            ).shap_values(X, as_classes(y, n_classes))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n_background", [0, 9])
+def test_shap_on_values_that_lie_on_a_threshold(dtype, n_background):
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = BaggingTreeRegressor(2, random_state=0)
+    model.fit(X.round(1).astype(dtype), X.sum(axis=1))
+    X = X.round(2).astype(dtype)
+    found = shap_totals(model, X, X[:n_background] if n_background else None)
+    assert_allclose(found, model.predict(X), atol=1e-5)
+
+
+def test_shap_on_a_tree_of_more_nodes_than_it_can_number():
+    X = np.random.default_rng(0).normal(size=(17_000, 6))
+    model = BaggingTreeRegressor(1, bootstrap=False).fit(X[:, 1:], X[:, 0])
+    X = X[:5, 1:]
+    assert export.to_text(model).count("(weight") > 2**14
+    assert_allclose(shap_totals(model, X, X + 1), model.predict(X), atol=1e-5)
+
+
+def test_pieces_of_a_tree_have_its_shap_values(monkeypatch):
+    X, y = prebinned()
+    model = BaggingTreeRegressor(2, random_state=0).fit(X, y)
+    whole = export.to_shap(model)
+    monkeypatch.setattr("skensemble.export._shap._MAX_LEAVES", 7)
+    pieces = export.to_shap(model)
+    assert len(pieces["trees"]) > 20
+    values = [shap.TreeExplainer(each).shap_values(X[:50]) for each in (whole, pieces)]
+    assert_allclose(*values, atol=1e-9)
+
+
+def test_shap_on_a_path_of_many_features():
+    X = np.eye(120)
+    model = BaggingTreeRegressor(1, bootstrap=False).fit(X, 1.03 ** np.arange(120))
+    with pytest.raises(ValueError, match="background data"):
+        export.to_shap(model)
+    assert_allclose(shap_totals(model, X, X[:5]), model.predict(X), atol=1e-4)
+    model.set_params(max_depth=50).fit(X, 1.03 ** np.arange(120))
+    assert_allclose(shap_totals(model, X), model.predict(X), rtol=2e-3)
