@@ -183,12 +183,15 @@ def _predict_sklearn_members(model: Model, X: Any) -> np.ndarray:
     if model.classes is None:
         return np.stack([m.predict(X) for m, X in zip(members, tables, strict=True)])
     # The members were fitted on class codes, and some may have seen only a few.
+    # Those of a prefit stack were fitted by the user, on labels.
+    prefit = getattr(model.final, "cv", None) == "prefit"
+    encode = model.encode if prefit else lambda codes: codes.astype(int)
     sure = np.eye(len(model.classes))
     return np.stack(
         [
-            member.predict_proba(table) @ sure[member.classes_.astype(int)]
+            member.predict_proba(table) @ sure[encode(member.classes_)]
             if hasattr(member, "predict_proba")
-            else sure[member.predict(table).astype(int)]
+            else sure[encode(member.predict(table))]
             for member, table in zip(members, tables, strict=True)
         ]
     )

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import ensemble
+from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import brier_score_loss, mean_squared_error
@@ -112,3 +113,13 @@ def test_groups_do_not_leak():
     tree, X = DecisionTreeRegressor(), X[:, None]
     assert bias_variance(tree, X, y).loss < 0.2
     assert bias_variance(tree, X, y, groups=X[:, 0]).loss > 1
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], ["c", "b", "a"]])
+def test_a_prefit_stack(labels):
+    X, y = load_iris(return_X_y=True)
+    y = np.array(labels)[y]
+    members = [(str(k), DecisionTreeClassifier(max_depth=k).fit(X, y)) for k in (1, 2)]
+    stack = ensemble.StackingClassifier(members, cv="prefit").fit(X, y)
+    losses = [brier_score_loss(y, m.predict_proba(X)) for _, m in members]
+    assert_allclose(diversity(stack, X, y).member_losses, losses)
