@@ -1,5 +1,6 @@
 """Sample weights and class weights."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,22 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if np.all((weight == 0) | (weight == largest)):
         return weight / largest
     return np.ldexp(weight, 1 - np.frexp(largest)[1])
+
+
+def cap_heavy_rows(weight: np.ndarray, ratio: float) -> np.ndarray:
+    """Let a few rows each weigh at most `ratio` times all lighter rows together.
+
+    Few is up to the root of the number of rows that have weight. More heavy rows
+    than that are a sample of their own.
+    """
+    kept = weight[weight > 0]
+    n_light = len(kept) - math.isqrt(len(kept))
+    if n_light == 0:
+        return weight
+    kept.partition(n_light)
+    heavy = np.sort(kept[n_light:])
+    limits = ratio * np.cumsum([kept[:n_light].sum(), *heavy[:-1]])
+    return np.minimum(weight, limits[heavy > limits].min(initial=np.inf))
 
 
 def apply_class_weight(

@@ -3,30 +3,55 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import numeric_docs
+from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
 from .._inputs.rows import distinct_rows, hash_table
-from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.targets import (
+    check_regression_target,
+    check_target,
+    class_codes,
+    encode_classes,
+)
 from .._inputs.weights import check_weights
+from .bounds import UNBOUNDED, sign_bounds
+from .sampling import tempered
 
 _PRIOR_WIDTH = 0.3
 """How far a weight or an intercept is expected to lie from that of a plain mean."""
+_SLACK = 1e-4  # rounding may take a probability just past 0 or 1
 
 
-def _as_counts(table: np.ndarray, y: np.ndarray, sample_weight: Any) -> np.ndarray:
+def _as_counts(table: np.ndarray, y: np.ndarray, weight: Any) -> np.ndarray:
     """Scale weights to add up to the number of distinct rows.
 
     The prior then weighs the same whatever their scale, and whether a row is
     repeated or weighted. Rounding lets copies match that differ in the last bits.
     """
-    weight = check_weights(sample_weight, len(y))
     n_draws = distinct_rows(hash_table(table.astype(np.float32)), y, weight).n_draws
     weight = np.ones(len(y)) if weight is None else weight
     return weight * (n_draws / weight.sum())
+
+
+def _weighted_rows(X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Any, ...]:
+    """Return the table, the target and the weights of the rows that have weight."""
+    weight = check_weights(sample_weight, len(y))
+    if weight is None:
+        return X, y, None
+    return X[weight > 0], y[weight > 0], weight[weight > 0]
+
+
+def _check_table(model: Any, X: Any, *, reset: bool) -> np.ndarray:
+    if sparse.issparse(X):
+        raise TypeError(
+            f"{type(model).__name__} takes the members' predictions alone, and X is "
+            "sparse. In a stack, set passthrough=False."
+        )
+    return check_finite_table(model, X, reset=reset)
 
 
 @public
@@ -57,6 +82,25 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
     def __init__(self, classes: Any = None) -> None:
         self.classes = classes
 
+    def _learn_classes(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Set `classes_`, check that X has their probabilities, and encode y."""
+        labels = y if self.classes is None else self.classes
+        self.classes_ = encode_classes(labels, len(labels), None, "LinearBlend")[0]
+        codes, n_classes = class_codes(y, self.classes_), len(self.classes_)
+        if codes.min() < 0:
+            raise ValueError(
+                f"y has the label {y[codes < 0].tolist()[0]!r}, which classes lacks."
+            )
+        is_whole = n_classes == 2 or X.shape[1] % n_classes == 0
+        if not is_whole or X.min() < -_SLACK or X.max() > 1 + _SLACK:
+            raise ValueError(
+                f"X must hold each member's probabilities of {n_classes} classes, but "
+                f"has {X.shape[1]} column(s) with values from {X.min():.3g} to "
+                f"{X.max():.3g}. In a stack, every member needs predict_proba, and "
+                "passthrough must be False."
+            )
+        return codes
+
     def _logs(self, X: np.ndarray) -> np.ndarray:
         """Return log probabilities, as (n_members, n_classes, n_samples)."""
         columns = np.ascontiguousarray(X.T, np.float64)
@@ -72,11 +116,10 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
 
         $fit
         """
-        X = check_finite_table(self, X, reset=True)
-        y = check_target(y, len(X))
-        self.classes_ = np.unique(y if self.classes is None else self.classes)
-        codes = class_codes(y, self.classes_)
-        counts = _as_counts(X, codes, sample_weight)
+        X = _check_table(self, X, reset=True)
+        X, y, weight = _weighted_rows(X, check_target(y, len(X)), sample_weight)
+        codes = self._learn_classes(X, y)
+        counts = _as_counts(X, codes, tempered(weight, codes))
         self.floor_ = 1e-3
         logs = self._logs(X)
         n_members, n_classes, n_rows = logs.shape
@@ -97,7 +140,8 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
             return loss + pull @ (theta - prior) / 2, gradient
 
         bounds = [(0, None)] * n_members + [(None, None)] * n_classes
-        theta = optimize.minimize(objective, prior, jac=True, bounds=bounds).x
+        with ONE_BLAS_THREAD:
+            theta = optimize.minimize(objective, prior, jac=True, bounds=bounds).x
         self.coef_, self.intercept_ = np.split(theta, [n_members])
         return self
 
@@ -108,7 +152,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         $returns_probabilities
         """
         self._check_fitted()
-        logs = self._logs(check_finite_table(self, X, reset=False))
+        logs = self._logs(_check_table(self, X, reset=False))
         logits = np.einsum("m,mkn->nk", self.coef_, logs) + self.intercept_
         return special.softmax(logits, axis=1)
 
@@ -120,6 +164,14 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         """
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "coef_"):
+            n_classes = len(self.classes_)
+            width = len(self.coef_) * (1 if n_classes == 2 else n_classes)
+            self._refuse_unless(
+                self.intercept_.shape == (n_classes,), width == self.n_features_in_
+            )
 
 
 @public
@@ -135,6 +187,8 @@ class LinearBlend(RegressorMixin, Ensemble):
         The weight of each member.
     intercept_ : float
         What is added.
+    bounds_ : tuple of float
+        Predictions are clipped to these, so that they have no sign that `y` never had.
     """
 
     @fit_method
@@ -144,11 +198,14 @@ class LinearBlend(RegressorMixin, Ensemble):
 
         $fit
         """
-        X = check_finite_table(self, X, reset=True)
-        y = check_regression_target(y, len(X))
+        X = _check_table(self, X, reset=True)
+        X, y, weight = _weighted_rows(
+            X, check_regression_target(y, len(X)), sample_weight
+        )
+        self.bounds_ = sign_bounds(y)
         table = np.column_stack([X, y])
         standard = (table - y.min()) / (np.ptp(y) or 1)
-        counts = _as_counts(standard, y, sample_weight)
+        counts = _as_counts(standard, y, tempered(weight))
         center = np.average(table, axis=0, weights=counts)
         standard -= np.average(standard, axis=0, weights=counts)
         rows = np.asarray(np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r"))
@@ -169,5 +226,15 @@ class LinearBlend(RegressorMixin, Ensemble):
         $returns_values
         """
         self._check_fitted()
-        X = check_finite_table(self, X, reset=False)
-        return np.einsum("nm,m->n", X, self.coef_) + self.intercept_
+        X = _check_table(self, X, reset=False)
+        blend = np.einsum("nm,m->n", X, self.coef_) + self.intercept_
+        return blend.clip(*self.bounds_)
+
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        if hasattr(self, "coef_"):
+            self.bounds_ = UNBOUNDED
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "coef_"):
+            self._refuse_unless(self.coef_.shape == (self.n_features_in_,))

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import shared_docs
 from .._inputs.mixed import learn_table, read_table
 from .._inputs.parameters import real
-from .sampling import sample_rows
+from .sampling import sample_rows, tempered
 
 _SAMPLE = 10_000
 _MAX_DENSE_COLUMNS = 256
@@ -20,6 +20,8 @@ _MAX_LEVELS, _RAREST_LEVEL = 32, 0.005
 _LEVEL_DISTANCE = 1.5
 _REACH = 5
 """Standard deviations, beyond which a value is clipped."""
+_GAP = 20
+"""A value this many times farther out than the last has no say in the scale."""
 
 _documented = shared_docs()
 
@@ -43,6 +45,7 @@ class TableEncoder(TransformerMixin, Ensemble):
     _rules: ClassVar = {"rank_share": real(0, 1, "[]")}
     _takes = ("sparse", "allow_nan")
     categories_: list[Any]
+    n_features_in_: int
 
     def __init__(
         self, rank_share: float = 0.0, *, categorical_features: Any = "from_dtype"
@@ -70,7 +73,8 @@ class TableEncoder(TransformerMixin, Ensemble):
             largest = np.ravel(abs(kept).max(axis=0).toarray())
             self._sparse_scale = np.where(largest > 0, largest, np.inf)
             return self
-        rows, weight = sample_rows(table, np.zeros(n_rows), weight, _SAMPLE)
+        rows, weight = sample_rows(table, np.zeros(n_rows), tempered(weight), _SAMPLE)
+        weight = _rounded(weight)
         for j, column in enumerate(_columns(table)):
             values = column[rows].astype(np.float64)
             if self.categories_[j] is None:
@@ -103,6 +107,56 @@ class TableEncoder(TransformerMixin, Ensemble):
                 next(outputs)[:] = _apply(column, kind, *details)
         return np.ascontiguousarray(encoded.T)
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of `transform`: "age", "age_missing", "town_Ely".
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X, if it had none.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
+        inputs = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if self._sparse_scale is not None:
+            return inputs
+        names = [
+            _name(name, levels, *recipe)
+            for name, levels, recipes in zip(
+                inputs, self.categories_, self._recipes, strict=True
+            )
+            for recipe in recipes
+        ]
+        return np.array(names or ["constant"], dtype=object)
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "_recipes"):
+            columns = (
+                self._recipes if self._sparse_scale is None else self._sparse_scale
+            )
+            self._refuse_unless(
+                len(columns) == len(self.categories_) == self.n_features_in_
+            )
+
+
+def _rounded(weight: np.ndarray) -> np.ndarray:
+    """Round weights to six bits, so that their last digits change no bit of output.
+
+    Models that sample rows by their content would else draw other rows.
+    """
+    mantissa, exponent = np.frexp(weight / np.quantile(weight, 0.5, method="lower"))
+    rounded = np.ldexp(np.floor(64 * mantissa + 0.43), exponent)  # no tie at a half
+    return rounded / rounded.mean()
+
+
+def _name(column: str, levels: Any, kind: str, *details: Any) -> str:
+    if kind == "curve":
+        return column
+    return f"{column}_{levels[details[0]] if kind == 'level' else kind}"
+
 
 def _apply(column: np.ndarray, kind: str, *details: Any) -> np.ndarray:
     if kind == "curve":
@@ -134,6 +188,24 @@ def _learn_levels(codes: np.ndarray, weight: np.ndarray) -> Iterator[tuple[Any, 
             yield ("level", level - 1) if level else ("missing",)
 
 
+def _bulk_moments(knots: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    """Return the mean and spread of sorted values, without those past a wide gap.
+
+    One typing error, or a code such as -9999, would else flatten all the others.
+    A long tail has no such gap.
+    """
+    low, middle, high = knots[np.searchsorted(shares.cumsum(), [0.099, 0.499, 0.901])]
+    if high > low:
+        distances = np.abs(knots - middle)
+        steps = np.sort(distances).clip(high - low)
+        near = distances <= steps[:-1][steps[1:] > _GAP * steps[:-1]].min(
+            initial=np.inf
+        )
+        knots, shares = knots[near], shares[near] / shares[near].sum()
+    mean, unit = shares @ knots, np.ptp(knots)
+    return mean, unit * np.sqrt(shares @ np.square((knots - mean) / unit))
+
+
 def _learn_numbers(
     values: np.ndarray, weight: np.ndarray, rank_share: float
 ) -> Iterator[tuple[Any, ...]]:
@@ -144,10 +216,9 @@ def _learn_numbers(
     if len(knots) < 2:
         return
     shares = np.bincount(positions, weight[known]) / weight[known].sum()
-    mean, unit = shares @ knots, np.ptp(knots)
-    spread = unit * np.sqrt(shares @ np.square((knots - mean) / unit))
-    ends = mean + spread * np.array([-_REACH, _REACH])
     ranks = shares.cumsum() - shares / 2
+    mean, spread = _bulk_moments(knots, shares)
+    ends = mean + spread * np.array([-_REACH, _REACH])
     marks = np.searchsorted(ranks, np.linspace(0, 1, 33)).clip(0, len(knots) - 1)
     points = np.union1d(ends, knots[marks] if rank_share else [])
     standard = ((points - mean) / spread).clip(-_REACH, _REACH)

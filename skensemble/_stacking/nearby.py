@@ -4,10 +4,12 @@ import itertools
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import numeric_docs, shared_docs
+from .._core.tasks import ONE_BLAS_THREAD
 from .._core.workers import run_blocks
 from .._inputs.numeric import check_finite_table
 from .._inputs.targets import check_regression_target, encode_classes
@@ -15,10 +17,17 @@ from .._inputs.weights import check_weights
 from .._simd.arrays import blocks
 from .kernels.neighbors import LANES
 from .neighbors import closeness, learn_projection, nearest, pack_references
-from .sampling import dense_columns, sample_rows, strongest_columns
+from .sampling import (
+    column_units,
+    dense_columns,
+    sample_rows,
+    strongest_columns,
+    tempered,
+)
 
 _MAX_ROWS, _MAX_COLUMNS, _NEIGHBORS = 20_000, 256, 24
 _TUNING_ROWS = 1000
+_FARTHEST = 1e15  # its square is a float32
 _SHARPNESS = (1, 2, 4, 8, 16, 32)
 _SMOOTHING = (0.003, 0.03, 0.3, 1)
 
@@ -58,10 +67,15 @@ class _Nearby(Ensemble):
         targets = self._targets(self._y)
         self._mean = np.average(targets, axis=0, weights=self._weight)
         standard = (targets - self._mean) / (np.ptp(targets) or 1)
-        self._columns = strongest_columns(X, standard, self._weight, _MAX_COLUMNS)
-        X = dense_columns(X, self._columns)
-        self.projection_ = learn_projection(X, standard)
-        points = X @ self.projection_
+        with ONE_BLAS_THREAD:
+            self._columns = strongest_columns(X, standard, self._weight, _MAX_COLUMNS)
+            was_sparse, X = sparse.issparse(X), dense_columns(X, self._columns)
+            units = column_units(X, was_sparse)
+            # Distances are float32, which a large offset would leave no digits.
+            self._origin = X.mean(axis=0)
+            X = X - self._origin
+            self.projection_ = learn_projection(X / units, standard) / units[:, None]
+            points = X @ self.projection_
         self._references = pack_references(points)
         self._tune(points[:_TUNING_ROWS])
         return self
@@ -106,16 +120,30 @@ class _Nearby(Ensemble):
         predictions = np.empty((X.shape[0], len(self._mean)))
 
         def predict(rows: slice) -> None:
-            points = dense_columns(X[rows], self._columns) @ self.projection_
+            table = dense_columns(X[rows], self._columns) - self._origin
+            points = (table @ self.projection_).clip(-_FARTHEST, _FARTHEST)
             near = nearest(self._references, points, min(_NEIGHBORS, len(self._y)))
             predictions[rows] = self._average(*near, self.sharpness_, self.smoothing_)
 
         run_blocks(predict, blocks(X.shape[0], 1024), None)
         return predictions
 
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        if hasattr(self, "_columns"):
+            self._origin = np.zeros(len(self._columns))
+
     def _check_loaded(self) -> None:
-        if hasattr(self, "_references") and self._references.shape[2:] != (LANES,):
-            raise ValueError(f"This saved {type(self).__name__} is damaged.")
+        if hasattr(self, "_references"):
+            n_rows, (n_columns, n_dimensions) = len(self._y), self.projection_.shape
+            self._refuse_unless(
+                self._references.shape
+                == (-(-n_rows // LANES), n_dimensions + 1, LANES),
+                self._references.dtype == np.float32,
+                len(self._weight) == n_rows > 0,
+                len(self._columns) == len(self._origin) == n_columns,
+                len(self._mean) == len(getattr(self, "classes_", [0])),
+            )
 
 
 @public
@@ -140,7 +168,7 @@ class NearbyClassifier(ClassifierMixin, _Nearby):
         X = check_finite_table(self, X, reset=True)
         weight = check_weights(sample_weight, X.shape[0])
         self.classes_, codes = encode_classes(y, X.shape[0], weight, "NearbyRegressor")
-        return self._learn(X, codes, weight)
+        return self._learn(X, codes, tempered(weight, codes))
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return np.eye(len(self.classes_))[y]
@@ -191,7 +219,7 @@ class NearbyRegressor(RegressorMixin, _Nearby):
         """
         X = check_finite_table(self, X, reset=True)
         y = check_regression_target(y, X.shape[0])
-        return self._learn(X, y, check_weights(sample_weight, len(y)))
+        return self._learn(X, y, tempered(check_weights(sample_weight, len(y))))
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return y[:, None]

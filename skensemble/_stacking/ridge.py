@@ -3,15 +3,24 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import RidgeCV
 
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import numeric_docs
+from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
 from .._inputs.targets import check_regression_target
 from .._inputs.weights import check_weights
-from .sampling import dense_columns, sample_rows, strongest_columns
+from .bounds import UNBOUNDED, sign_bounds
+from .sampling import (
+    column_units,
+    dense_columns,
+    sample_rows,
+    strongest_columns,
+    tempered,
+)
 
 _MAX_CELLS, _MAX_COLUMNS = 2**22, 512
 
@@ -30,9 +39,12 @@ class RidgeRegressor(RegressorMixin, Ensemble):
         The slopes.
     intercept_ : float
         What is added.
+    bounds_ : tuple of float
+        Predictions are clipped to these, so that they have no sign that `y` never had.
     """
 
     _takes = ("sparse",)
+    n_features_in_: int
 
     @fit_method
     @numeric_docs
@@ -44,15 +56,21 @@ class RidgeRegressor(RegressorMixin, Ensemble):
         X = check_finite_table(self, X, reset=True)
         y = check_regression_target(y, X.shape[0])
         limit = _MAX_CELLS // min(X.shape[1], _MAX_COLUMNS)
-        rows, weight = sample_rows(X, y, check_weights(sample_weight, len(y)), limit)
+        weight = check_weights(sample_weight, len(y))
+        self.bounds_ = sign_bounds(y if weight is None else y[weight > 0])
+        rows, weight = sample_rows(X, y, tempered(weight), limit)
         X, y = X[rows], y[rows]
         self.coef_, self.intercept_ = np.zeros(X.shape[1]), float(y[0])
         if spread := np.ptp(y):
             standard = (y - y[0]) / spread
-            columns = strongest_columns(X, standard[:, None], weight, _MAX_COLUMNS)
-            ridge = RidgeCV(np.logspace(-2, 4, 7))
-            ridge.fit(dense_columns(X, columns), standard, weight)
-            self.coef_[columns] = spread * ridge.coef_
+            with ONE_BLAS_THREAD:
+                columns = strongest_columns(X, standard[:, None], weight, _MAX_COLUMNS)
+                was_sparse, X = sparse.issparse(X), dense_columns(X, columns)
+                units = column_units(X, was_sparse)
+                ridge = RidgeCV(np.logspace(-2, 4, 7))
+                ridge.fit((X - X[0]) / units, standard, weight)
+            self.coef_[columns] = spread * ridge.coef_ / units
+            self.intercept_ -= float(X[0] @ self.coef_[columns])
             self.intercept_ += float(spread * ridge.intercept_)
         return self
 
@@ -63,4 +81,14 @@ class RidgeRegressor(RegressorMixin, Ensemble):
         $returns_values
         """
         self._check_fitted()
-        return check_finite_table(self, X, reset=False) @ self.coef_ + self.intercept_
+        X = check_finite_table(self, X, reset=False)
+        return (X @ self.coef_ + self.intercept_).clip(*self.bounds_)
+
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        if hasattr(self, "coef_"):
+            self.bounds_ = UNBOUNDED
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "coef_"):
+            self._refuse_unless(self.coef_.shape == (self.n_features_in_,))
