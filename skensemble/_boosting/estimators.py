@@ -101,6 +101,8 @@ class _GradientBoosting(Staged, TreeEnsemble):
         "monotonic_cst": NONE
         | instance_of(Collection, "a list or dict of -1, 0 and 1"),
     }
+    # Groups are always used, so routing need not ask for them.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

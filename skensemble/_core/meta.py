@@ -9,8 +9,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
-from .._inputs.estimators import fit_estimator, training_keywords, wants_codes
-from .._inputs.indexing import as_indexable, count_rows, take_rows
+from .._inputs.estimators import wants_codes
+from .._inputs.indexing import as_indexable, count_rows, take_metadata, take_rows
+from .._inputs.routing import fit_estimator, training_keywords
 from .._inputs.targets import (
     check_regression_target,
     check_target,
@@ -49,6 +50,8 @@ class Dataset(NamedTuple):
     weight: np.ndarray | None
     """In the user's scale, to which other libraries' penalties are relative."""
     groups: np.ndarray | None
+    params: dict[str, Any]
+    """Further metadata, under the names that the user gave it."""
 
     @property
     def weighted_rows(self) -> np.ndarray:
@@ -67,9 +70,10 @@ class Dataset(NamedTuple):
             self.classes,
             weight if weight is not None and np.ptp(weight) else None,
             None if self.groups is None else self.groups[rows],
+            self.params if whole else take_metadata(self.params, rows, len(self.y)),
         )
 
-    def fit(self, estimator: Any, **more: Any) -> Any:
+    def fit(self, estimator: Any) -> Any:
         """Fit an estimator on all these rows."""
         if self.classes is None or not is_classifier(estimator):
             y = self.y
@@ -77,8 +81,8 @@ class Dataset(NamedTuple):
             y = np.unique(self.y, return_inverse=True)[1]
         else:
             y = self.classes[self.y]
-        keywords = training_keywords(estimator, self.weight, self.groups) | more
-        return fit_estimator(estimator, self.X, y, keywords)
+        keywords = training_keywords(estimator, self.weight, self.groups)
+        return fit_estimator(estimator, self.X, y, keywords | self.params)
 
 
 def predicted_codes(estimator: Any, X: Any) -> np.ndarray:
@@ -108,6 +112,8 @@ def naming(where: str) -> Iterator[None]:
 class MetaEnsemble(Ensemble):
     """An ensemble of other estimators, which are left to check the table."""
 
+    estimators_: list[Any]
+    classes_: np.ndarray
     # Weights and groups are always used, so routing need not ask for them.
     __metadata_request__fit: ClassVar = {
         "sample_weight": True,
@@ -116,12 +122,20 @@ class MetaEnsemble(Ensemble):
     }
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
+    def _check_loaded(self) -> None:
+        # Each classifier among the members was fitted on all classes.
+        if hasattr(self, "estimators_") and is_classifier(self):
+            classifiers = filter(is_classifier, self.estimators_)
+            counts = {len(member.classes_) for member in classifiers}
+            self._refuse_unless(counts <= {len(self.classes_)})
+
     def _check_training(
         self,
         X: Any,
         y: Any,
         sample_weight: Any,
         groups: tuple[Any, Any],
+        params: dict[str, Any],
         regressor: str,
     ) -> Dataset:
         """Check the arguments of `fit`. `groups` is `(groups, inner_groups)`."""
@@ -131,6 +145,7 @@ class MetaEnsemble(Ensemble):
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         scaled = check_weights(sample_weight, n_rows)
         classes = None
+        self.__dict__.pop("classes_", None)  # it may have wrapped a classifier before
         if is_classifier(self):
             classes, y = encode_classes(y, n_rows, scaled, regressor)
             self.classes_ = classes
@@ -145,4 +160,4 @@ class MetaEnsemble(Ensemble):
         weight = None if scaled is None else np.array(sample_weight, np.float64)
         given = groups[0] if groups[1] is None else groups[1]
         checked = None if given is None else check_target(given, n_rows, "groups")
-        return Dataset(X, y, classes, weight, checked)
+        return Dataset(X, y, classes, weight, checked, params)

@@ -38,6 +38,22 @@ def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
     return X[rows] if isinstance(rows, slice) else [X[row] for row in rows]
 
 
+def take_metadata(
+    metadata: dict[str, Any], rows: np.ndarray, n_rows: int
+) -> dict[str, Any]:
+    """Take rows of each value that has one entry a row, validation data apart."""
+
+    def has_rows(name: str, value: Any) -> bool:
+        is_list = isinstance(value, list | tuple)
+        shape = (len(value),) if is_list else getattr(value, "shape", ())
+        return shape[:1] == (n_rows,) and not name.endswith("_val")
+
+    return {
+        name: take_rows(as_indexable(value), rows) if has_rows(name, value) else value
+        for name, value in metadata.items()
+    }
+
+
 def number_groups(groups: np.ndarray) -> np.ndarray:
     """Number the groups from 0, in sorted order."""
     if groups.dtype.kind == "O":  # sorting every string is slow

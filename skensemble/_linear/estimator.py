@@ -63,7 +63,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         The epochs that each member ran.
     loss_curves_ : ndarray of shape (n_seeds, n_epochs)
         Each member's mean log loss by epoch, with each row scored just before its
-        step. NaN once the member has stopped.
+        step. NaN once the member has stopped. `partial_fit` keeps the last 100.
     alpha_ : float
         The strength of the penalty that was used.
     learning_rate_ : float
@@ -91,6 +91,9 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
     """
 
     seeds_: np.ndarray
+    n_iter_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
     loss_curves_: np.ndarray
     n_features_in_: int
     _coef: np.ndarray
@@ -188,12 +191,12 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         problem, seen = set_up(self, examples, hash_table(X), before)
         if before is None or before.n_draws == 0:
             seeds = member_seeds(self.random_state, self.n_seeds)
-            start, earlier = None, None
+            start = None
         else:
             moments = Moments(*before.moments)
             old = choose_scaling(moments, self.standardize, self.fit_intercept)
             start = coefficients.rescale(self._unpacked(), old, problem.scaling)
-            seeds, earlier = self.seeds_, self.loss_curves_
+            seeds = self.seeds_
         members = start_members(self, X, problem, seeds, seen, before)
         job = new_job(self, problem, members, start)
         with Workers(self.n_jobs) as workers:
@@ -207,7 +210,8 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
 
             def fitted() -> dict[str, Any]:
                 (trained,) = training.results()
-                return fitted_state(self, classes, job, seen, trained, earlier)
+                goes_on = start is not None
+                return fitted_state(self, classes, job, seen, trained, goes_on)
 
             n = self.max_iter if before is None else 1
             progress.follow(epochs(), "epoch", n, fitted)
@@ -229,7 +233,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
     def _probabilities(self, X: Any, average: bool) -> np.ndarray:
         self._check_fitted()
         X = check_numeric_table(self, X, reset=False)
-        self._check_loaded()
+        self._check_coefficients()
         result = coefficients.probabilities(
             X,
             self._coef,
@@ -240,12 +244,19 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         )
         return refuse_values(self, X) if result is None else result
 
+    def _check_coefficients(self) -> None:
+        """Refuse a model that would send the predicting kernel out of bounds."""
+        shape = (self.n_features_in_, len(self.classes_), len(self.seeds_))
+        self._refuse_unless(shape[1] > 1, coefficients.is_packed(self._coef, *shape))
+
     def _check_loaded(self) -> None:
         if "_coef" in vars(self):
-            n_classes = len(self.classes_)
-            shape = (self.n_features_in_, n_classes, len(self.seeds_))
-            if not coefficients.is_packed(self._coef, *shape):
-                raise ValueError(
-                    f"This {type(self).__name__} is damaged: its coefficients do not "
-                    "match its columns, classes and seeds. Fit it again."
-                )
+            self._check_coefficients()
+            seen, n_seeds = Seen(*self._seen), len(self.seeds_)
+            self._refuse_unless(
+                self.coef_.shape == self.member_coef_.shape[1:],
+                self.intercept_.shape == self.member_intercept_.shape[1:],
+                len(seen.steps) == len(self.n_iter_) == n_seeds,
+                len(self.loss_curves_) == n_seeds,
+                np.shape(seen.moments) == (3, self.n_features_in_),
+            )

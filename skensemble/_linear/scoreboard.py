@@ -12,6 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 
 from .._core.scores import usual_score
+from .._inputs.routing import keywords_for
 
 
 def make_scorers(model: Any, scoring: Any) -> Any:
@@ -25,8 +26,6 @@ def make_scorers(model: Any, scoring: Any) -> Any:
 
 def _quick_score(name: Any, model: Any, X: Any, y: Any, weight: Any) -> float | None:
     """Compute the commonest scores without scikit-learn's millisecond of checks."""
-    if weight is not None and not weight.any():
-        return None
     if name is None or name == "accuracy":
         return usual_score(y, model.predict(X), weight, classify=True)
     if name == "neg_log_loss" and np.array_equal(np.unique(y), model.classes_):
@@ -47,7 +46,16 @@ class ScoreBoard:
         self._times = {name: np.zeros(self._shape) for name in ("fit", "score")}
         self._scores: dict[str, np.ndarray] = {}
         self._errors: list[Exception] = []
+        self._scoring_error: Exception | None = None
         self.multimetric = isinstance(scorers, dict)
+        self._named = scorers if self.multimetric else {"score": scorers}
+
+    def route(self, metadata: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Return the arguments that each scorer gets of a fold's metadata."""
+        return {
+            name: keywords_for(scorer, "score", "sample_weight", metadata)
+            for name, scorer in self._named.items()
+        }
 
     def fail(self, error: Exception) -> None:
         """Note a fit that failed. Its scores stay NaN."""
@@ -56,13 +64,16 @@ class ScoreBoard:
     def add(
         self, cell: tuple[int, int], model: Any, test: tuple[Any, ...], seconds: float
     ) -> None:
-        """Score the fit of (setting, fold) on `test`, which is (X, y, weight)."""
-        start = time.perf_counter()
-        try:
-            scores = self._score(model, *test)
-        except ValueError as error:  # such as a class that the fold did not train on
-            warnings.warn(f"Scoring failed, so a score is NaN: {error}", stacklevel=2)
-            scores = {}
+        """Score the fit of (setting, fold) on `test`: X, y and what `route` gave."""
+        start, (X, y, keywords) = time.perf_counter(), test
+        scores: dict[str, Any] = {}
+        for name in self._named:
+            try:
+                scores |= self._score(name, model, X, y, keywords[name])
+            except Exception as error:  # such as a class that the fold did not train on
+                self._scoring_error = error
+                message = f"Scoring failed, so {name!r} is NaN: {error}"
+                warnings.warn(message, stacklevel=2)
         for name, score in scores.items():
             if not isinstance(score, numbers.Real):
                 raise ValueError(f"scoring must return a number; got {score!r}.")
@@ -70,24 +81,25 @@ class ScoreBoard:
         self._times["fit"][cell] = seconds
         self._times["score"][cell] = time.perf_counter() - start
 
-    def _score(self, model: Any, X: Any, y: Any, weight: Any) -> dict[str, Any]:
-        keywords = {} if weight is None else {"sample_weight": weight}
-        if isinstance(self._scorers, dict):
-            return {
-                name: scorer(model, X, y, **keywords)
-                for name, scorer in self._scorers.items()
-            }
-        if (score := _quick_score(self._scoring, model, X, y, weight)) is None:
-            score = self._scorers(model, X, y, **keywords)
-        self.multimetric = isinstance(score, dict)
-        return score if isinstance(score, dict) else {"score": score}
+    def _score(
+        self, name: str, model: Any, X: Any, y: Any, keywords: dict[str, Any]
+    ) -> dict[str, Any]:
+        score = _quick_score(self._scoring, model, X, y, keywords.get("sample_weight"))
+        if score is None:
+            score = self._named[name](model, X, y, **keywords)
+        if isinstance(score, dict) and not isinstance(self._scorers, dict):
+            self.multimetric = True
+            return score
+        return {name: score}
 
     def results(self) -> dict[str, Any]:
         """Return `cv_results_`. Warn of failed fits, and raise if none has a score."""
         n_fits = self._times["fit"].size
         if not self._scores:
-            cause = self._errors[0] if self._errors else "see the warnings."
+            cause = self._errors[0] if self._errors else self._scoring_error
             raise ValueError(f"All {n_fits} fits failed to give a score: {cause}")
+        for name in self._scorers if isinstance(self._scorers, dict) else ():
+            self._scores.setdefault(name, np.full(self._shape, np.nan))
         if self._errors:
             warnings.warn(
                 f"{len(self._errors)} of {n_fits} fits failed, and their scores are "

@@ -2,21 +2,25 @@
 
 import numbers
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils.metadata_routing import MetadataRouter
 
 from .._core.base import fit_method, public
 from .._core.progress import Progress
 from .._core.workers import Workers
 from .._inputs.folds import Fold, split_rows
-from .._inputs.indexing import as_indexable, number_groups, take_rows
+from .._inputs.indexing import as_indexable, number_groups, take_metadata, take_rows
 from .._inputs.numeric import check_numeric_table
 from .._inputs.parameters import CALLABLE, FLAG, NONE, Rule, instance_of, integer
+from .._inputs.routing import check_metadata, keywords_for, router_for
 from .._inputs.targets import check_target, encode_classes
 from .._inputs.weights import check_weights
 from .base import LogisticEnsemble, documented
@@ -141,7 +145,13 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
     @fit_method
     @documented
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **params: Any,
     ) -> Self:
         """Score every setting on every fold, and refit the best.
 
@@ -152,6 +162,8 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
             The scores are weighted too.
         groups : array-like of shape (n_samples,), default=None
             Labels of rows that must stay on one side of a split.
+        **params : dict
+            With metadata routing on, what the scorers or the splitter request.
 
         Returns
         -------
@@ -161,39 +173,24 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # an earlier fit may have set others than this one
         table = check_numeric_table(self, X, reset=True, keep_integers=True)
-        check_values(self, table)
-        n_rows = table.shape[0]
-        weight = check_weights(sample_weight, n_rows)
-        y = check_target(y, n_rows)
-        self.classes_, codes = encode_classes(y, n_rows, weight, REGRESSOR)
-        params, models = self._settings()
+        weight = check_weights(sample_weight, table.shape[0])
+        check_values(self, table, weight)
+        y = check_target(y, table.shape[0])
+        self.classes_, codes = encode_classes(y, len(y), weight, REGRESSOR)
+        settings, models = self._settings()
         self.scorer_ = make_scorers(models[0], self.scoring)
         self._deciding_score(self.scorer_ if isinstance(self.scorer_, dict) else None)
-        folds = self._folds(table, y, groups)
-        board = ScoreBoard(params, len(folds), self.scoring, self.scorer_)
-        # A scorer of the user's own may need the table as it was given.
-        as_given = not isinstance(self.scoring, str | None)
-        shown = as_indexable(X) if as_given else table
-        names = {k: v for k, v in vars(self).items() if k == "feature_names_in_"}
-
-        def scored(workers: Workers) -> Iterator[None]:
-            examples = Examples(table, self.classes_, codes, weight)
-            tested = -1
-            for fit in train_grid(models, examples, [f.train for f in folds], workers):
-                if fit.fold != tested:
-                    tested, rows = fit.fold, folds[fit.fold].test
-                    shares = None if weight is None else weight[rows]
-                    test = (take_rows(shown, rows), y[rows], shares)
-                if fit.error is not None:
-                    board.fail(fit.error)
-                else:
-                    vars(fit.model).update(names if as_given else {})
-                    board.add((fit.setting, fit.fold), fit.model, test, fit.seconds)
-                yield
-
-        with Workers(self.n_jobs) as workers:
-            n_fits = len(models) * len(folds)
-            Progress(self, X, y, None).follow(scored(workers), "fit", n_fits)
+        check_metadata(self, params)
+        if sample_weight is not None:  # scorers get them in the user's units
+            given = np.asarray(sample_weight, np.float64)
+            params["sample_weight"] = np.broadcast_to(given, len(y))
+        folds = self._folds(table, y, weight, groups, params)
+        board = ScoreBoard(settings, len(folds), self.scoring, self.scorer_)
+        examples = Examples(table, self.classes_, codes, weight)
+        with closing(
+            self._scored(models, examples, folds, board, (X, y, params))
+        ) as fits:
+            Progress(self, X, y, None).follow(fits, "fit", len(models) * len(folds))
         self.cv_results_, self.n_splits_ = board.results(), len(folds)
         self.multimetric_ = board.multimetric
         self._choose()
@@ -203,6 +200,45 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
             self.best_estimator_, self.refit_time_ = best, time.perf_counter() - start
             self.__dict__.update({name: getattr(best, name) for name in _FROM_BEST})
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say which metadata `fit` passes on to the scorers and the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            The routes.
+        """
+        scorer = check_scoring(SeedEnsembleLogisticRegression(), self.scoring)
+        return router_for(self, {"scorer": (scorer, "score"), "cv": (self.cv, "split")})
+
+    def _scored(
+        self,
+        models: list[Any],
+        examples: Examples,
+        folds: list[Fold],
+        board: ScoreBoard,
+        given: tuple[Any, np.ndarray, dict[str, Any]],
+    ) -> Generator[None, None, None]:
+        """Train and score each fit in turn. `given` is the user's X, y and metadata."""
+        X, y, metadata = given
+        # A scorer of the user's own may need the table as it was given.
+        as_given = not isinstance(self.scoring, str | None)
+        shown = as_indexable(X) if as_given else examples.X
+        names = {k: v for k, v in vars(self).items() if k == "feature_names_in_"}
+        tested = -1
+        with Workers(self.n_jobs) as workers:
+            for fit in train_grid(models, examples, [f.train for f in folds], workers):
+                if fit.fold != tested:
+                    tested, rows = fit.fold, folds[fit.fold].test
+                    keywords = board.route(take_metadata(metadata, rows, len(y)))
+                    test = (take_rows(shown, rows), y[rows], keywords)
+                if fit.error is not None:
+                    board.fail(fit.error)
+                else:
+                    vars(fit.model).update(names if as_given else {})
+                    board.add((fit.setting, fit.fold), fit.model, test, fit.seconds)
+                yield
 
     def _settings(self) -> tuple[list[dict[str, Any]], list[Any]]:
         """Return each setting, and an unfitted model that has it."""
@@ -225,13 +261,24 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
             models[-1]._check_parameters()
         return params, models
 
-    def _folds(self, X: Any, y: np.ndarray, groups: Any) -> list[Fold]:
+    def _folds(
+        self, X: Any, y: np.ndarray, weight: Any, groups: Any, params: dict[str, Any]
+    ) -> list[Fold]:
         cv = 5 if self.cv is None else self.cv
         if isinstance(cv, numbers.Number):
             integer(2).check("cv", cv)
         if groups is not None:
             groups = number_groups(check_target(groups, len(y), "groups"))
-        folds = list(split_rows(cv, X, y, groups, classify=True))
+        metadata = params | {"groups": groups}
+        if self.cv is None and weight is not None:  # the default folds skip zeros
+            rows = np.flatnonzero(weight)
+            metadata = take_metadata(metadata, rows, len(y))
+            given = split_rows(cv, rows, y[rows], metadata, classify=True)
+            folds = [Fold(rows[train], rows[test]) for train, test in given]
+        else:
+            folds = list(split_rows(cv, X, y, metadata, classify=True))
+        if weight is not None:
+            folds = [Fold(train, test[weight[test] > 0]) for train, test in folds]
         if not folds or not all(len(train) and len(test) for train, test in folds):
             raise ValueError("cv must give folds with rows to train and to test on.")
         return folds
@@ -276,6 +323,10 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
             )
         return self.best_estimator_
 
+    def _check_loaded(self) -> None:
+        if best := vars(self).get("best_estimator_"):
+            self._refuse_unless(np.array_equal(self.classes_, best.classes_))
+
     def _probabilities(self, X: Any, average: bool) -> np.ndarray:
         return self._best()._probabilities(X, average)
 
@@ -298,6 +349,7 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         if self.multimetric_ and not isinstance(self.refit, str):
             raise ValueError("With several scores, refit must name the one to use.")
         scorer = scorer[self.refit] if isinstance(scorer, dict) else scorer
-        keywords = {} if sample_weight is None else {"sample_weight": sample_weight}
+        metadata = {"sample_weight": sample_weight}
+        keywords = keywords_for(scorer, "score", "sample_weight", metadata)
         score = scorer(model, X, y, **keywords)
         return score[self.refit] if isinstance(score, dict) else score

@@ -12,7 +12,7 @@ from .._core.workers import Workers
 from .._inputs.parameters import FLAG, NONE, POSITIVE, integer, one_of, real
 from .._inputs.rows import distinct_rows
 from .._inputs.targets import check_target, class_codes, encode_classes
-from .._inputs.weights import apply_class_weight
+from .._inputs.weights import apply_class_weight, cap_heavy_rows, check_weights
 from . import coefficients
 from .cpu import CpuTrainer
 from .kernels.rules import SCHEDULES
@@ -36,6 +36,10 @@ MAX_COEFFICIENTS = 2**30
 MAX_VALUE = 1e140  # sums of squares stay within float64
 MAX_UNSCALED_LENGTH = 1e15  # and dot products within float32
 MIN_WEIGHT = 2.0**-64  # the largest is 1 or more
+MAX_DOMINANCE, MANY_ROWS = 100, 100
+"""Among many rows, one that outweighed the rest by more would take every draw."""
+STREAM_HISTORY = 100
+"""The epochs of `loss_curves_` that `partial_fit` keeps."""
 DIVERGED = 30
 """A member has diverged if it ends with this many times the loss of a blind guess."""
 
@@ -110,11 +114,13 @@ def refuse_values(model: Any, X: Any) -> NoReturn:
     )
 
 
-def check_values(model: Any, X: Any) -> None:
-    """Refuse NaN and infinity anywhere in a table."""
+def check_values(model: Any, X: Any, weight: np.ndarray | None) -> None:
+    """Refuse NaN and infinity in any row that has weight."""
     values = X.data if sparse.issparse(X) else X
     if values.size and not np.isfinite([values.min(), values.max()]).all():
-        refuse_values(model, X)
+        if weight is None:
+            refuse_values(model, X)
+        check_values(model, X[weight > 0], None)
 
 
 def encode_chunk(
@@ -150,7 +156,8 @@ def encode_chunk(
 
 def _total_weight(model: Any, examples: Examples, weight: np.ndarray | None) -> float:
     """Return the sum of the combined `weight`, on the scale that the caller used."""
-    row = 0 if weight is None else int(np.argmax(weight))
+    # The lightest row was not capped.
+    row = 0 if weight is None else int(np.where(weight > 0, weight, np.inf).argmin())
     raw = np.asarray(
         1.0 if examples.raw_weight is None else examples.raw_weight
     ).ravel()
@@ -170,12 +177,15 @@ def set_up(
     """Choose the rows to draw and the columns' units."""
     X, classes, codes = examples[:3]
     before = before or Seen()
-    weight = apply_class_weight(model.class_weight, classes, codes, examples.weight)
+    weight = examples.weight
+    if weight is not None and np.count_nonzero(weight) >= MANY_ROWS:
+        weight = check_weights(cap_heavy_rows(weight, MAX_DOMINANCE), len(weight))
+    weight = apply_class_weight(model.class_weight, classes, codes, weight)
     if weight is not None:  # a row too light ever to be drawn could still overflow
         weight = np.where(weight < MIN_WEIGHT, 0, weight)
     moments = measure(X, weight)
     if not (np.maximum(abs(moments.mean), moments.variance**0.5) < MAX_VALUE).all():
-        refuse_values(model, X)
+        refuse_values(model, X if weight is None else X[weight > 0])
     distinct = distinct_rows(hashes, codes, weight)
     added, n_rows = float(_total_weight(model, examples, weight)), len(distinct.order)
     total, deserved = before.total_weight + added, float(distinct.n_draws)
@@ -252,9 +262,12 @@ def fitted_state(
     job: Job,
     seen: Seen,
     trained: Trained,
-    earlier_losses: np.ndarray | None = None,
+    goes_on: bool = False,
 ) -> dict[str, Any]:
-    """Return the attributes of a `SeedEnsembleLogisticRegression` after its job."""
+    """Return the attributes of a `SeedEnsembleLogisticRegression` after its job.
+
+    If the job `goes_on` from the model's present state, its history is extended.
+    """
     members, n_epochs = job.members, trained.members["epoch"] - job.members["epoch"]
     last_losses = trained.losses[np.arange(len(members)), n_epochs - 1]
     _check_convergence(model, last_losses.max(), trained.weights, len(classes))
@@ -262,17 +275,19 @@ def fitted_state(
     coef = coefficients.unpack(packed, len(trained.weights) - 1, len(members))
     mean = coef.mean(axis=2)
     losses = trained.losses[:, : n_epochs.max()].copy()
-    if earlier_losses is not None:
-        losses = np.hstack([earlier_losses, losses])
+    if goes_on:
+        losses = np.hstack([model.loss_curves_[:, 1 - STREAM_HISTORY :], losses])
+        n_epochs = model.n_iter_ + n_epochs
+    last_epoch = int(trained.members["epoch"].max())
     steps = trained.members["steps"].copy()
     return {
         "_coef": packed,
-        "_seen": tuple(seen._replace(steps=steps, n_epochs=losses.shape[1])),
+        "_seen": tuple(seen._replace(steps=steps, n_epochs=last_epoch)),
         "classes_": classes,
         "coef_": mean[:-1].T.copy(),
         "intercept_": mean[-1].copy(),
         "seeds_": members["seed"].copy(),
-        "n_iter_": np.isfinite(losses).sum(axis=1),
+        "n_iter_": n_epochs,
         "loss_curves_": losses,
         "alpha_": float(members["l1"][0] + members["l2"][0]),
         "learning_rate_": float(members["rate"][0]) / seen.shortfall,

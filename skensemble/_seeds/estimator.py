@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
 from .._core.base import fit_method, public
@@ -24,17 +25,15 @@ from .._core.progress import Progress
 from .._core.scores import checked_score
 from .._core.tasks import run_tasks
 from .._inputs.estimators import ESTIMATOR, seeded_clone
-from .._inputs.indexing import take_rows
+from .._inputs.routing import router_for
 from .._inputs.seeds import member_seeds
 
 
 class _SeedFits:
     """One fit for each seed."""
 
-    def __init__(
-        self, model: Any, seeds: np.ndarray, data: Dataset, keywords: dict[str, Any]
-    ) -> None:
-        self.model, self.seeds, self.data, self.keywords = model, seeds, data, keywords
+    def __init__(self, model: Any, seeds: np.ndarray, data: Dataset) -> None:
+        self.model, self.seeds, self.data = model, seeds, data
         self.models, self.n_rows = [model], len(data.y)
 
     def __len__(self) -> int:
@@ -46,7 +45,7 @@ class _SeedFits:
     def run(self, task: int, estimator: Any) -> Any:
         name = type(estimator).__name__
         with naming(f"{name} failed as member {task} (seed {self.seeds[task]})"):
-            return self.data.fit(estimator, **self.keywords)
+            return self.data.fit(estimator)
 
 
 def _averages(method: str) -> Callable[["SeedEnsemble"], bool]:
@@ -100,6 +99,7 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
     """
 
     _rules: ClassVar = {"estimator": ESTIMATOR}
+    seeds_: np.ndarray
 
     def __init__(
         self,
@@ -141,7 +141,8 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
             The same as `groups`, under a name that a search passes on when
             metadata routing is off.
         **fit_params : dict
-            Further arguments for the estimator's `fit`.
+            Further arguments for the estimator's `fit`. With metadata routing on,
+            they go where the estimator requests them.
 
         Returns
         -------
@@ -152,20 +153,14 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
             raise ValueError(
                 f"estimator must be a classifier or a regressor; got {self.estimator}."
             )
-        data = self._check_training(
-            X, y, sample_weight, (groups, inner_groups), "a regressor as estimator"
-        )
+        groups, remedy = (groups, inner_groups), "a regressor as estimator"
+        data = self._check_training(X, y, sample_weight, groups, fit_params, remedy)
         if not get_tags(self).input_tags.pairwise:
-            rows = data.weighted_rows
-            fit_params = {
-                name: take_rows(value, rows) if _has_rows(value, len(data.y)) else value
-                for name, value in fit_params.items()
-            }
-            data = data.take(rows)
+            data = data.take(data.weighted_rows)
         seeds = member_seeds(self.random_state, self.n_seeds)
         members: list[Any] = []
         progress = Progress(self, X, y, sample_weight)
-        fits = _SeedFits(self.estimator, seeds, data, fit_params)
+        fits = _SeedFits(self.estimator, seeds, data)
 
         def fitted() -> dict[str, Any]:
             return {"estimators_": list(members), "seeds_": seeds[: len(members)]}
@@ -173,6 +168,21 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
         with closing(run_tasks(fits, self.n_jobs, progress.watched)) as results:
             progress.follow(map(members.append, results), "seed", len(seeds), fitted)
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say which metadata `fit` passes on to the estimator.
+
+        Returns
+        -------
+        MetadataRouter
+            The routes.
+        """
+        return router_for(self, {"estimator": (self.estimator, "fit")})
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        if hasattr(self, "estimators_"):
+            self._refuse_unless(len(self.estimators_) == len(self.seeds_) > 0)
 
     def _averaged_method(self) -> str:
         member = getattr(self, "estimators_", [self.estimator])[0]
@@ -275,7 +285,3 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
         if tags.classifier_tags:
             tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
         return tags
-
-
-def _has_rows(value: Any, n_rows: int) -> bool:
-    return getattr(value, "shape", ())[:1] == (n_rows,)

@@ -16,6 +16,7 @@ from sklearn.base import (
     is_regressor,
 )
 from sklearn.utils import Bunch, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import validate_data
 
 from .._core.base import fit_method
@@ -24,7 +25,9 @@ from .._core.progress import Progress
 from .._core.tasks import ONE_BLAS_THREAD, run_tasks
 from .._inputs.estimators import ESTIMATOR, seeded_clone
 from .._inputs.parameters import FLAG, NONE, Rule, integer, one_of
+from .._inputs.routing import add_route, check_metadata, requested, router_for
 from .._inputs.seeds import member_seeds
+from .blend import ProbabilityBlend
 from .defaults import default_final, default_members, first_encoder
 from .folds import BaseModel, StackFits, make_folds, out_of_fold, respond
 
@@ -83,6 +86,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         *,
         groups: Any = None,
         inner_groups: Any = None,
+        **params: Any,
     ) -> Self:
         """Fit the base models on each fold and on all rows, then the final model.
 
@@ -101,19 +105,21 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         inner_groups : array-like of shape (n_samples,), default=None
             The same as `groups`, under a name that a search passes on when
             metadata routing is off.
+        **params : dict
+            With metadata routing on, what the models or the splitter request.
 
         Returns
         -------
         self
             The fitted stack.
         """
-        data = self._check_training(
-            X, y, sample_weight, (groups, inner_groups), "CVStackingRegressor"
-        )
+        groups, remedy = (groups, inner_groups), "CVStackingRegressor"
+        data = self._check_training(X, y, sample_weight, groups, params, remedy)
         fold_seed, final_seed, *seeds = member_seeds(
             self.random_state, 2 + len(self._named())
         )
         members = self._members(seeds)
+        check_metadata(self, params)
         job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
         results: list[Any] = []
         progress = Progress(self, X, y, sample_weight)
@@ -130,14 +136,27 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         self._fit_final(data, final_seed)
         return self
 
-    def _named(self) -> list[tuple[str, Any]]:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say which metadata `fit` passes on to the models and the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            The routes.
+        """
+        members = {f"estimators__{n}": (model, "fit") for n, model in self._named()}
+        router = router_for(self, members | {"cv": (self.cv, "split")})
+        final = self.final_estimator
+        return add_route(router, "final_estimator", final, "fit", strict=False)
+
+    def _named(self, n_classes: int = 0) -> list[tuple[str, Any]]:
         if self.estimators is None:
-            n_classes = len(getattr(self, "classes_", ()))
             return default_members(isinstance(self, ClassifierMixin), n_classes)
         return self.estimators if _is_named(self.estimators) else []
 
     def _members(self, seeds: list[int]) -> list[BaseModel]:
-        named, reserved = self._named(), self.get_params(deep=False)
+        named = self._named(len(getattr(self, "classes_", ())))
+        reserved = self.get_params(deep=False)
         names = [name for name, _ in named]
         if bad := [
             n for n in names if names.count(n) > 1 or "__" in n or n in reserved
@@ -194,13 +213,22 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         if final is None:
             final = default_final(data.classes, self.stack_method_, self.passthrough)
         final = seeded_clone(final, seed, keep_set=True)
+        if isinstance(final, ProbabilityBlend) and final.classes is None:
+            final.set_params(classes=data.classes)  # the predicted rows may lack one
         with naming("The final model failed"), ONE_BLAS_THREAD:
-            table = data._replace(X=self._final_table(predictions, data.X))
-            self.final_estimator_ = table.fit(final)
+            table = self._final_table(predictions, data.X)
+            own = data._replace(X=table, params=requested(final, data.params))
+            self.final_estimator_ = own.fit(final)
         if data.classes is not None:
             # The rows that were predicted may lack a class.
             n_known, seen = len(self.final_estimator_.classes_), np.unique(data.y)
             self._final_classes = seen if n_known == len(seen) else np.arange(n_known)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        if hasattr(self, "estimators_"):
+            parts = self.estimators_, self.stack_method_, self.oof_predictions_
+            self._refuse_unless(len(set(map(len, parts))) == 1)
 
     def _rate(
         self, values: np.ndarray, method: str, data: Dataset

@@ -40,7 +40,9 @@ def default_members(classify: bool, n_classes: int) -> list[tuple[str, Any]]:
 
 
 def _encoded(model: Any, rank_share: float = 0.0) -> Pipeline:
-    return Pipeline([("encoder", TableEncoder(rank_share)), ("model", model)])
+    # Whatever the global setting: a wide sparse table cannot become a data frame.
+    encoder = TableEncoder(rank_share).set_output(transform="default")
+    return Pipeline([("encoder", encoder), ("model", model)])
 
 
 def first_encoder(model: Any) -> Any:
@@ -56,5 +58,5 @@ def default_final(
     if classes is None:
         return _encoded(RidgeRegressor()) if passthrough else LinearBlend()
     if set(methods) == {"predict_proba"} and not passthrough:
-        return ProbabilityBlend(classes)
+        return ProbabilityBlend()
     return _encoded(SeedEnsembleLogisticRegression())

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from .._core.meta import Dataset, naming, predicted_codes
 from .._inputs.folds import Fold, split_rows
 from .._inputs.indexing import number_groups, take_rows
+from .._inputs.routing import requested
 
 N_FOLDS = 5
 
@@ -24,9 +25,8 @@ def make_folds(cv: Any, data: Dataset, random_state: Any) -> list[Fold]:
             "routing is on. If it is off, use search.fit(X, y, groups=groups, "
             "inner_groups=groups)."
         )
-    given = split_rows(
-        cv, data.X, data.y, data.groups, classify=data.classes is not None
-    )
+    metadata, classify = data.params | {"groups": data.groups}, data.classes is not None
+    given = split_rows(cv, data.X, data.y, metadata, classify=classify)
     folds = []
     for number, fold in enumerate(given):
         if np.isin(fold.test, fold.train, kind="table").any():
@@ -99,16 +99,19 @@ class StackFits:
         turn, index = divmod(task, len(self.members))
         name, _, method = self.members[index]
         model = f"The base model {name!r}"
+        data = self.data._replace(params=requested(estimator, self.data.params))
         if turn == 0:
             with naming(f"{model} failed in the fit on all rows, not in a fold"):
                 if _is_pairwise(estimator):  # it needs a column for every row
-                    return self.data.fit(estimator)
-                return self.data.take(self.data.weighted_rows).fit(estimator)
+                    return data.fit(estimator)
+                return data.take(data.weighted_rows).fit(estimator)
         with naming(f"{model} failed in fold {turn - 1} of {len(self.folds)}"):
-            return self._predict_fold(estimator, method, self.folds[turn - 1])
+            return self._predict_fold(estimator, method, data, self.folds[turn - 1])
 
-    def _predict_fold(self, estimator: Any, method: str, fold: Fold) -> np.ndarray:
-        train, X = self.data.take(fold.train), take_rows(self.data.X, fold.test)
+    def _predict_fold(
+        self, estimator: Any, method: str, data: Dataset, fold: Fold
+    ) -> np.ndarray:
+        train, X = data.take(fold.train), take_rows(data.X, fold.test)
         if _is_pairwise(estimator):
             train, X = train._replace(X=train.X[:, fold.train]), X[:, fold.train]
         if train.classes is None or not is_classifier(estimator):

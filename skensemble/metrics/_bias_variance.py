@@ -9,11 +9,10 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._inputs.estimators import (
     ESTIMATOR,
-    fit_estimator,
     seeded_clone,
-    training_keywords,
 )
 from .._inputs.parameters import SHARED_RULES, integer, real
+from .._inputs.routing import fit_estimator, training_keywords
 from .._inputs.seeds import member_seeds
 from .._inputs.targets import check_regression_target, class_codes, encode_classes
 from ._diversity import soft_predictions

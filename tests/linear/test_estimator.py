@@ -420,3 +420,14 @@ def test_any_numbers_give_probabilities_or_a_clear_error(
         assert "Input X contains" in outcome or "only one class" in outcome
     else:
         assert_allclose(outcome.sum(axis=1), 1)
+
+
+def test_a_stream_keeps_a_history_of_one_size():
+    stream, sizes, last = model(), [], []
+    for _ in range(150):
+        stream.partial_fit(X[:20], Y2[:20], classes=[0, 1])
+        sizes.append(len(pickle.dumps(stream)))
+        last.append(stream.loss_curves_[:, -1])
+    assert sizes[-1] == sizes[100]
+    assert_array_equal(stream.loss_curves_, np.transpose(last[-100:]))
+    assert_array_equal(stream.n_iter_, 150)

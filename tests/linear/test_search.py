@@ -191,3 +191,23 @@ def test_without_refit_no_earlier_model_predicts():
 def test_bad_options_are_named(options, words):
     with pytest.raises(ValueError, match=words):
         search().set_params(**options).fit(X, Y2)
+
+
+@pytest.mark.parametrize("weight", [np.full(len(X), 3.0), 10.0 + GROUPS])
+def test_scorers_get_weights_in_the_users_units(weight):
+    def total(model, X, y, sample_weight):
+        return sample_weight.sum()
+
+    ours = search({"alpha": [0.1]}, scoring=total, cv=3).fit(X, Y2, weight)
+    assert ours.best_score_ == pytest.approx(weight.sum() / 3)
+
+
+def test_a_failing_score_leaves_the_others():
+    def broken(model, X, y):
+        raise ZeroDivisionError("no way")
+
+    ours = search(scoring={"broken": broken, "right": "accuracy"}, refit="right")
+    with pytest.warns(UserWarning, match="'broken' is NaN: no way"):
+        ours.fit(X, Y2)
+    assert np.isnan(ours.cv_results_["mean_test_broken"]).all()
+    assert ours.best_score_ == search().fit(X, Y2).best_score_
