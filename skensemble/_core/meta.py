@@ -125,8 +125,9 @@ class MetaEnsemble(Ensemble):
     def _check_loaded(self) -> None:
         # Each classifier among the members was fitted on all classes.
         if hasattr(self, "estimators_") and is_classifier(self):
-            classifiers = filter(is_classifier, self.estimators_)
-            counts = {len(member.classes_) for member in classifiers}
+            counts = {
+                len(m.classes_) for m in self.estimators_ if hasattr(m, "classes_")
+            }
             self._refuse_unless(counts <= {len(self.classes_)})
 
     def _check_training(
