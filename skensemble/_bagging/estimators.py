@@ -75,6 +75,8 @@ class _Bagging(TreeEnsemble):
         "oob_score": FLAG | instance_of(str, "a scorer's name") | CALLABLE,
         "warm_start": FLAG,
     }
+    # Groups are always used, so routing need not ask for them.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
