@@ -12,7 +12,8 @@ from .._core.docs import shared_docs
 from .._core.progress import Progress
 from .._core.workers import Workers
 from .._inputs.indexing import number_groups
-from .._inputs.mixed import find_column
+from .._inputs.mixed import count_unordered
+from .._inputs.names import find_column, fitted_names
 from .._inputs.parameters import (
     FRACTION,
     NONE,
@@ -231,7 +232,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         given, n = self.monotonic_cst, self.n_features_in_
         signs = [0] * n
         if hasattr(given, "items"):
-            names = list(getattr(self, "feature_names_in_", range(n)))
+            names = fitted_names(self)
             for key, sign in given.items():
                 signs[find_column(key, names, "monotonic_cst")] = sign
         elif given is not None:
@@ -245,10 +246,12 @@ class _GradientBoosting(Staged, TreeEnsemble):
             )
         if any(signs) and self._n_outputs > 1:
             raise ValueError("monotonic_cst needs a regression or two classes.")
-        if any(
-            s and c is not None for s, c in zip(signs, self.categories_, strict=True)
-        ):
-            raise ValueError("monotonic_cst must be 0 for a categorical feature.")
+        n_levels = count_unordered(self)
+        if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
+            raise ValueError(
+                "monotonic_cst must be 0 for a categorical feature, unless its dtype "
+                "is ordered."
+            )
         return np.array(signs, np.float32)[bins.feature]
 
     @property

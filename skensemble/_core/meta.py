@@ -10,7 +10,14 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from .._inputs.estimators import wants_codes
-from .._inputs.indexing import as_indexable, count_rows, take_metadata, take_rows
+from .._inputs.indexing import (
+    as_indexable,
+    count_rows,
+    refuse_lazy,
+    take_metadata,
+    take_rows,
+)
+from .._inputs.names import check_labels
 from .._inputs.routing import fit_estimator, training_keywords
 from .._inputs.targets import (
     check_regression_target,
@@ -157,8 +164,14 @@ class MetaEnsemble(Ensemble):
         else:
             y = check_regression_target(y, n_rows)
         self.__dict__.pop("n_features_in_", None)  # a list of texts has no columns
+        check_labels(self, X, reset=True)
         validate_data(self, X, skip_check_array=True)
         weight = None if scaled is None else np.array(sample_weight, np.float64)
         given = groups[0] if groups[1] is None else groups[1]
         checked = None if given is None else check_target(given, n_rows, "groups")
         return Dataset(X, y, classes, weight, checked, params)
+
+    def _check_table(self, X: Any) -> None:
+        """Refuse before a prediction what other libraries' members would misread."""
+        refuse_lazy(X)
+        check_labels(self, X, reset=False)

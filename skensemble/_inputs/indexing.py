@@ -10,12 +10,17 @@ from sklearn.utils import indexable
 from .targets import class_codes
 
 
+def refuse_lazy(X: Any) -> None:
+    """Refuse a query in place of a table: each use of it would run it again."""
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Collect it first.")
+
+
 def as_indexable(X: Any) -> Any:
     """Return X in a form whose rows can be taken, changing it as little as possible."""
     if sparse.issparse(X) and X.format in ("csr", "csc"):
         return X
-    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect it first.")
+    refuse_lazy(X)
     if X is None or np.isscalar(X) or getattr(X, "shape", None) == ():
         raise ValueError(f"X must be a table with one row a sample; got {X!r}.")
     return indexable(X)[0]

@@ -1,5 +1,15 @@
-"""Tables for tree models: numbers, categories, text, dates and missing values."""
+"""Tables for tree models: numbers, categories, text, dates and missing values.
 
+How a fitted estimator reads column `j` is said by four attributes:
+
+- `categories_[j]`: its levels, read as their positions, or None for numbers.
+- `j in _ordered`: those positions are split as numbers are, not in sets.
+- `_times.get(j)`: the kind of time that it holds, read as seconds.
+- `_unseen.get(j)`: the share of rows that may well have an unknown level. It decides
+  on a warning only.
+"""
+
+from itertools import pairwise
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,72 +17,128 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from . import columns
-from .columns import Columns, Levels
+from . import columns, levels, times
+from .columns import Column, Columns, Levels
+from .indexing import refuse_lazy
+from .names import check_labels, find_column
 from .numeric import check_numeric_table, check_row_count, is_ready
+from .text import refuse_quantities
 from .weights import check_weights
 
 
 def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
-    """Read a training table and its weights, and set `categories_`.
+    """Read a training table and its weights, and set how its columns are read.
 
     The table comes back as a 2-D array, a CSR matrix or `Columns`, with categories as
     their positions in `categories_`.
     """
     table, names = _read(estimator, X, reset=True)
-    is_list = isinstance(table, list)
     weight = check_weights(sample_weight, table.shape[0])
     named = _named_categorical(estimator.categorical_features, names)
     by_dtype = isinstance(estimator.categorical_features, str)
     estimator.categories_ = [None] * len(names)
-    estimator._dates = _find_dates(table)
-    if not (is_list or named):
+    estimator._ordered, estimator._times, estimator._unseen = [], {}, {}
+    if not (isinstance(table, list) or named):
         return table, weight
     table = _as_columns(table)
-    for j, column in enumerate(table):
+    for j, (column, name) in enumerate(zip(table, names, strict=True)):
+        if isinstance(column, Levels) and j not in named:
+            column = _interpret(column, name, weight, by_dtype)
+        if kind := _time_kind(column):
+            estimator._times[j] = kind
         if j in named:
-            table[j] = column = columns.as_levels(column, names[j])
-        elif isinstance(column, Levels) and (
-            by_dtype or any(isinstance(value, str) for value in column.values)
-        ):
-            columns.refuse_numbers_as_text(column, names[j])
-        else:
+            column = columns.as_levels(column, name)._replace(ordered=False)
+        if not isinstance(column, Levels):
+            table[j] = columns.as_numbers(column, name)
             continue
-        estimator.categories_[j] = columns.learn_categories(column, weight)
-    return _encode(table, names, estimator.categories_), weight
+        counts = levels.count_levels(column, weight)
+        categories, estimator._unseen[j] = levels.learn_categories(column, counts)
+        estimator.categories_[j] = categories
+        estimator._ordered += [j] * column.ordered
+        table[j] = levels.encode(column, categories, name)
+    return table, weight
+
+
+def _interpret(column: Levels, name: Any, weight: Any, by_dtype: bool) -> Column:
+    """Return as quantities a column whose levels stand for such, or refuse it."""
+    values = column.values
+    if not column.declared:
+        if found := times.gather_times(values, column.codes, name):
+            return found
+        counts = levels.count_levels(column, weight)
+        refuse_quantities(
+            [values[k] for k in np.flatnonzero(counts).tolist()],
+            counts[counts > 0],
+            f"Column {name!r}",
+            "If these are categories, give it a categorical dtype, or name it in "
+            "categorical_features.",
+        )
+    elif (column.ordered or not by_dtype) and all(map(columns.is_quantity, values)):
+        ascend = all(a < b for a, b in pairwise(map(levels.plain, values)))
+        if ascend or not column.ordered:
+            return columns.as_quantities(column, name)
+    return column
+
+
+def _time_kind(column: Column) -> str | None:
+    if isinstance(column, Levels):
+        first = column.values[0] if column.values else None
+        return times.kind_of(first) if columns.is_quantity(first) else None
+    return column.kind if isinstance(column, times.Times) else None
+
+
+def count_unordered(estimator: Any) -> list[int | None]:
+    """Return each feature's number of levels, or None if it is split as a number."""
+    counts = [None if c is None else len(c) for c in estimator.categories_]
+    for j in estimator._ordered:
+        counts[j] = None
+    return counts
+
+
+def upgrade_reading(estimator: Any) -> None:
+    """Say in today's attributes how a model of format 1 reads its columns."""
+    if (dates := vars(estimator).pop("_dates", None)) is not None:
+        estimator._times = dict.fromkeys(dates, times.ANY_TIME)
+        estimator._ordered, estimator._unseen = [], {}
 
 
 def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
     """Read a table as `learn_table` did. Only the features `used` must be readable."""
     categories = estimator.categories_
-    is_plain = categories.count(None) == len(categories) and not estimator._dates
+    is_plain = categories.count(None) == len(categories) and not estimator._times
     if is_plain and is_ready(estimator, X):
         return X
     table, names = _read(estimator, X, reset=False)
     if is_plain and not isinstance(table, list):
         return table
-    table = _as_columns(table)
-    needed = range(len(table)) if used is None else set(used.tolist())
+    needed = range(len(names)) if used is None else set(used.tolist())
     blank = np.full(table.shape[0], np.nan, np.float32)
-    table = Columns(c if j in needed else blank for j, c in enumerate(table))
-    for j in set(_find_dates(table)) ^ set(estimator._dates):
-        if isinstance(table[j], np.ndarray) and not np.isnan(table[j]).all():
-            raise TypeError(
-                f"Column {names[j]!r} holds dates or durations either here or in fit, "
-                "but not in both. Give it the dtype it had in fit."
-            )
-    return _encode(
-        table, names, [c if j in needed else None for j, c in enumerate(categories)]
+    return Columns(
+        _read_column(estimator, j, column, names[j]) if j in needed else blank
+        for j, column in enumerate(_as_columns(table))
     )
 
 
-def _find_dates(table: Any) -> list[int]:
-    found = enumerate(table if isinstance(table, list) else ())
-    return [j for j, column in found if isinstance(column, columns.Seconds)]
+def _read_column(estimator: Any, j: int, column: Column, name: Any) -> np.ndarray:
+    categories, kind = estimator.categories_[j], estimator._times.get(j)
+    if categories is None and kind is None and isinstance(column, np.ndarray):
+        return column
+    if categories is None or kind:
+        column = columns.as_quantities(column, name)
+    is_other = not isinstance(column, Levels) and _time_kind(column) != kind
+    if is_other and not np.isnan(columns.as_numbers(column, name)).all():
+        times.check_same_kind(_time_kind(column), kind, name)
+    if categories is None:
+        return columns.as_numbers(column, name)
+    column = columns.as_levels(column, name)
+    positions = levels.encode(column, categories, name, j in estimator._ordered)
+    levels.warn_of_unseen(column, positions, estimator._unseen.get(j, 1.0), name)
+    return positions
 
 
 def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
     """Check a table's shape and names. Return it with its columns' names."""
+    refuse_lazy(X)
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         _check_shape(estimator, X, frame.shape, reset)
@@ -82,10 +148,8 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         first, *others = X.dtypes
         is_plain = isinstance(first, np.dtype) and first.kind in "biuf"
         if is_plain and all(dtype is first for dtype in others):
-            return np.asarray(X), names  # usually a view
+            return columns.narrowed(np.asarray(X)), names  # usually a view
         return Columns(columns.read_pandas(c, name) for name, c in X.items()), names
-    if nw.dependencies.is_polars_lazyframe(X):
-        raise TypeError("X is a lazy frame. Collect it first.")
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind not in "biuf":
         X = np.array(X, dtype=object)  # so that numbers beside text stay numbers
     if isinstance(X, np.ma.MaskedArray):
@@ -94,7 +158,7 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
         _check_shape(estimator, X, X.shape, reset)
         names = list(range(X.shape[1]))
         if X.dtype.kind in "biuf":
-            return np.asarray(X), names
+            return columns.narrowed(np.asarray(X)), names
         return Columns(map(columns.read_array, X.T, names)), names
     X = check_numeric_table(estimator, X, reset=reset)
     return X, list(range(X.shape[1]))
@@ -108,6 +172,7 @@ def _check_shape(estimator: Any, X: Any, shape: tuple[int, ...], reset: bool) ->
                 f"required by {type(estimator).__name__}."
             )
     check_row_count(shape[0])
+    check_labels(estimator, X, reset=reset)
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
@@ -117,15 +182,6 @@ def _as_columns(table: Any) -> Columns:
             "A sparse matrix cannot have categorical_features. Pass a dense table."
         )
     return table if isinstance(table, Columns) else Columns(table.T)
-
-
-def _encode(table: Columns, names: list[Any], categories: list[Any]) -> Columns:
-    return Columns(
-        np.asarray(columns.as_numbers(column, name))
-        if levels is None
-        else columns.encode(columns.as_levels(column, name), levels, name)
-        for column, name, levels in zip(table, names, categories, strict=True)
-    )
 
 
 def _named_categorical(features: Any, names: list[Any]) -> set[int]:
@@ -141,15 +197,3 @@ def _named_categorical(features: Any, names: list[Any]) -> set[int]:
             )
         return set(np.flatnonzero(features).tolist())
     return {find_column(key, names, "categorical_features") for key in features}
-
-
-def find_column(key: Any, names: list[Any], parameter: str) -> int:
-    """Return the position of a column that is given by name or by position."""
-    if isinstance(key, str) and key in names:
-        return names.index(key)
-    if isinstance(key, int | np.integer) and 0 <= key < len(names):
-        return int(key)
-    raise ValueError(
-        f"{parameter} has {key!r}, which is neither the name of a column of X nor a "
-        f"position below {len(names)}."
-    )

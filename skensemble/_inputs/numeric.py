@@ -7,8 +7,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import assert_all_finite, validate_data
 
+from .indexing import refuse_lazy
+from .names import check_labels
+from .times import kind_of
+
 MAX_ROWS = 2**29
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_TIMES = (nw.Datetime, nw.Date, nw.Time, nw.Duration)
+_NOT_NUMBERS = (nw.String, nw.Categorical, nw.Enum, *_TIMES)
 
 
 def check_numeric_table(
@@ -23,20 +29,26 @@ def check_numeric_table(
     """
     if not reset and is_ready(estimator, X):
         return X
+    refuse_lazy(X)
     if shape := getattr(X, "shape", None):
         check_row_count(shape[0])
     _refuse_text(estimator, X)
     if sparse.issparse(X):
         _check_structure(X)
     whole = keep_integers and isinstance(X, np.ndarray) and X.dtype.kind in "biu"
-    X = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        accept_sparse="csr",
-        dtype=None if whole else _FLOATS,
-        ensure_all_finite=False,
-    )
+    check_labels(estimator, X, reset=reset)
+    try:
+        X = validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=None if whole else _FLOATS,
+            ensure_all_finite=False,
+        )
+    except (TypeError, ValueError):
+        _refuse_objects(estimator, X)
+        raise
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -71,16 +83,38 @@ def is_ready(estimator: Any, X: Any) -> bool:
 
 
 def _refuse_text(estimator: Any, X: Any) -> None:
-    if not nw.dependencies.is_into_dataframe(X):
-        return
-    schema = nw.from_native(X).collect_schema()
-    kinds = (nw.String, nw.Categorical, nw.Enum, nw.Datetime, nw.Date, nw.Duration)
-    if names := [name for name, dtype in schema.items() if dtype in kinds]:
-        raise ValueError(
-            f"{type(estimator).__name__} takes numbers, but the columns {names[:10]} "
-            "hold text, categories or dates. Encode them first, for example with "
-            "OneHotEncoder in a ColumnTransformer."
-        )
+    """Refuse by dtype what NumPy might convert: codes, or times in their own unit."""
+    names: list[Any] = []
+    if nw.dependencies.is_into_dataframe(X):
+        schema = nw.from_native(X).collect_schema()
+        names = [name for name, dtype in schema.items() if dtype in _NOT_NUMBERS]
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        names = list(range(X.shape[-1]))
+    if names:
+        raise _not_numbers(estimator, names)
+
+
+def _refuse_objects(estimator: Any, X: Any) -> None:
+    """Name the columns of objects that could not be converted, if that is the fault."""
+    cells = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if cells.ndim == 2 and cells.dtype.kind in "OSU":
+        is_frame = nw.dependencies.is_into_dataframe(X)
+        names = nw.from_native(X).columns if is_frame else range(cells.shape[1])
+        pairs = zip(names, cells.T, strict=True)
+        if bad := [name for name, column in pairs if any(map(_is_text, column))]:
+            raise _not_numbers(estimator, bad) from None
+
+
+def _is_text(cell: Any) -> bool:
+    return isinstance(cell, str | bytes) or kind_of(cell) is not None
+
+
+def _not_numbers(estimator: Any, names: list[Any]) -> ValueError:
+    return ValueError(
+        f"{type(estimator).__name__} takes numbers, but the columns {names[:10]} hold "
+        "text, categories or dates. Convert quantities and dates to numbers, and "
+        "encode categories, for example with OneHotEncoder in a ColumnTransformer."
+    )
 
 
 def _check_structure(X: Any) -> None:

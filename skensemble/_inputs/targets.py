@@ -7,6 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from .text import refuse_quantities
+
 MAX_CLASSES = 1000
 
 
@@ -60,7 +62,8 @@ def check_regression_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         y = check_target(np.asarray(y, dtype=np.float64), n_rows, name)
     except ValueError as error:
         raise ValueError(
-            f"{name} must hold numbers; for labels, use a classifier. {error}"
+            f"{name} must hold numbers. Convert quantities that are held as text; for "
+            f"labels, use a classifier. {error}"
         ) from None
     if np.abs(y).max() > 1e150:
         raise ValueError(f"{name} has values beyond 1e150, whose squares overflow.")
@@ -86,6 +89,8 @@ def encode_classes(
         classes = np.array(sorted(set(kept)), dtype=object)
     else:
         classes = np.unique(kept)
+    if y.dtype.kind in "OSU":
+        _check_text_labels(kept, classes, regressor)
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class with weight ({classes.tolist()[0]!r}); a classifier "
@@ -97,6 +102,22 @@ def encode_classes(
             f"predict a number, use {regressor}."
         )
     return classes, np.maximum(class_codes(y, classes), 0)
+
+
+def _check_text_labels(y: np.ndarray, classes: np.ndarray, regressor: str) -> None:
+    """Refuse a continuous target that is held as text, and a class typed two ways."""
+    labels = classes.tolist()
+    if 3 * len(labels) > len(y):
+        counts = np.bincount(class_codes(y, classes))
+        otherwise = f"Then use {regressor}. If these are classes, number them."
+        refuse_quantities(labels, counts, "y", otherwise)
+    seen: dict[Any, Any] = {}
+    for label in labels:
+        if (other := seen.setdefault(label.strip(), label)) != label:
+            raise ValueError(
+                f"y has the classes {other!r} and {label!r}, which differ by spaces "
+                "only. Strip them."
+            )
 
 
 def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -87,6 +87,10 @@ def choose_scaling(moments: Moments, standardize: bool, fit_intercept: bool) -> 
     zeros, mean, variance = moments
     center, factor = np.zeros_like(mean), np.ones_like(mean)
     if standardize:
+        # Standardized, the rounding errors of a constant would be a feature.
+        variance = variance * (
+            np.sqrt(variance) > 2**-50 * np.minimum(abs(mean), 2**24)
+        )
         rare = zeros > _MOSTLY_ZEROS
         if fit_intercept:
             center = np.where(rare, 0, mean)

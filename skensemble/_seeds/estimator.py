@@ -190,6 +190,7 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
 
     def _each(self, method: str, X: Any) -> Iterator[np.ndarray]:
         self._check_fitted()
+        self._check_table(X)
         for member in self.estimators_:
             if method == "predict" and is_classifier(self):
                 yield predicted_codes(member, X)

@@ -245,6 +245,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
 
     def _respond(self, X: Any, methods: list[str]) -> list[np.ndarray]:
         """Call one method on each base model."""
+        self._check_table(X)
         n_classes = len(getattr(self, "classes_", ()))
         return [
             respond(

@@ -9,8 +9,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import shared_docs
-from .._inputs.mixed import learn_table, read_table
+from .._inputs.mixed import learn_table, read_table, upgrade_reading
 from .._inputs.parameters import real
+from .._tree.kernels.binning import merge_rounded
 from .sampling import sample_rows, tempered
 
 _SAMPLE = 10_000
@@ -31,8 +32,8 @@ class TableEncoder(TransformerMixin, Ensemble):
     """Turn any table that the tree models take into finite, scaled float32 columns.
 
     Numbers are standardized and clipped, and missing ones become the mean and get
-    a column that marks them. The common levels of a category get a column each. A
-    wide sparse table is only scaled.
+    a column that marks them. The common levels of a category get a column each;
+    ordered levels get a number too. A wide sparse table is only scaled.
 
     Parameters
     ----------
@@ -46,6 +47,7 @@ class TableEncoder(TransformerMixin, Ensemble):
     _takes = ("sparse", "allow_nan")
     categories_: list[Any]
     n_features_in_: int
+    _ordered: list[int]
 
     def __init__(
         self, rank_share: float = 0.0, *, categorical_features: Any = "from_dtype"
@@ -79,10 +81,16 @@ class TableEncoder(TransformerMixin, Ensemble):
             values = column[rows].astype(np.float64)
             if self.categories_[j] is None:
                 recipes = _learn_numbers(values, weight, self.rank_share)
+            elif j in self._ordered:
+                recipes = _learn_scale(values, weight, self.rank_share)
             else:
                 recipes = _learn_levels(values, weight)
             self._recipes.append(list(recipes))
         return self
+
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        upgrade_reading(self)
 
     @_documented
     def transform(self, X: Any) -> Any:
@@ -206,6 +214,18 @@ def _bulk_moments(knots: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     return mean, unit * np.sqrt(shares @ np.square((knots - mean) / unit))
 
 
+def _learn_scale(
+    codes: np.ndarray, weight: np.ndarray, rank_share: float
+) -> Iterator[tuple[Any, ...]]:
+    """Encode ordered levels. A rare or new one is a mix of its common neighbours."""
+    yield from _learn_numbers(codes, weight, rank_share)
+    recipes = _learn_levels(codes, weight)
+    common = np.sort([float(r[1]) for r in recipes if r[0] == "level"])
+    if len(common) > 2:
+        for level in common:
+            yield "curve", common, (common == level) * _LEVEL_DISTANCE
+
+
 def _learn_numbers(
     values: np.ndarray, weight: np.ndarray, rank_share: float
 ) -> Iterator[tuple[Any, ...]]:
@@ -213,9 +233,10 @@ def _learn_numbers(
         yield ("missing",)
     known = np.abs(values) < 1e150  # larger ones would overflow, and are clipped
     knots, positions = np.unique(values[known], return_inverse=True)
-    if len(knots) < 2:
+    totals = np.bincount(positions, weight[known])
+    if len(knots) < 2 or (n := merge_rounded(knots, totals, len(knots))) < 2:
         return
-    shares = np.bincount(positions, weight[known]) / weight[known].sum()
+    knots, shares = knots[:n], totals[:n] / totals[:n].sum()
     ranks = shares.cumsum() - shares / 2
     mean, spread = _bulk_moments(knots, shares)
     ends = mean + spread * np.array([-_REACH, _REACH])

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from .._core.base import Ensemble
 from .._core.progress import Progress
 from .._core.workers import Workers
-from .._inputs.mixed import learn_table, read_table
+from .._inputs.mixed import count_unordered, learn_table, read_table, upgrade_reading
 from .._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
 from .._inputs.targets import check_regression_target, encode_classes
 from .._inputs.weights import apply_class_weight
@@ -85,7 +85,7 @@ class TreeEnsemble(Ensemble):
 
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
         n_rows = X.shape[0]
-        n_levels = [None if c is None else len(c) for c in self.categories_]
+        n_levels = count_unordered(self)
         if not is_classifier(self):
             return TrainingSet(
                 X, check_regression_target(y, n_rows), weight, n_levels, 0
@@ -143,6 +143,10 @@ class TreeEnsemble(Ensemble):
         X, bins, forest = self._read(X), Bins(*self._bins), Forest(*self._forest)
         outputs = self._n_outputs, self._one_output_a_tree
         return Predictor(X, bins, forest, *outputs, self.n_jobs)
+
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        upgrade_reading(self)
 
     def _check_loaded(self) -> None:
         if not hasattr(self, "_forest"):

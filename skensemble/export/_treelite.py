@@ -18,7 +18,7 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
 
     Treelite takes numbers only. Give it a categorical feature as it is if its levels
     are whole numbers from 0 to 2**24, and otherwise as positions in `categories_`.
-    Give it dates as seconds since 1970.
+    Give it dates as seconds since 1970, and times of day as seconds since midnight.
 
     Parameters
     ----------

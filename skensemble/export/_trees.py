@@ -31,7 +31,12 @@ def unpacked_trees(model: Any, *, averaged: bool) -> Iterator[Tree]:
         values = tree.values
         if holds_votes(model) and model._n_outputs == 1:
             values = np.column_stack([(tree.left < 0) - values[:, 0], values])
-        return tree._replace(values=values / divisor)
+        right_levels = tree.right_levels | {  # an ordered level's threshold is a set
+            node: np.arange(n_levels[j]) > tree.threshold[node]
+            for j in model._ordered
+            for node in np.flatnonzero(tree.feature == j).tolist()
+        }
+        return tree._replace(values=values / divisor, right_levels=right_levels)
 
     if averaged and not count_trees(Forest(*model._forest)):  # no stump beat chance
         leaf, zeros = np.array([-1]), np.zeros((1, model._n_outputs))

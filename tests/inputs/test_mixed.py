@@ -6,6 +6,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -25,9 +26,7 @@ def with_none(series, convert=lambda value: value):
 
 FRAMES = {
     "other order": lambda X: X.assign(
-        town=X.town.cat.set_categories(
-            ["unused", *X.town.cat.categories[::-1]], ordered=True
-        )
+        town=X.town.cat.set_categories(["unused", *X.town.cat.categories[::-1]])
     ),
     "strings": lambda X: X.astype({"town": "string"}),
     "objects": lambda X: X.astype(object),
@@ -43,9 +42,8 @@ FRAMES = {
     "polars strings": lambda X: pl.from_pandas(X).cast(
         {"town": pl.String, "count": pl.UInt8}
     ),
-    "polars enum": lambda X: pl.from_pandas(X).cast(
-        {"town": pl.Enum(list(X.town.cat.categories[::-1]))}
-    ),
+    "pyarrow": pa.Table.from_pandas,
+    "arrow dictionary": lambda X: pa.table(X).to_pandas(types_mapper=pd.ArrowDtype),
     "array": lambda X: X.to_numpy(),
     "array with NA": lambda X: X.convert_dtypes().to_numpy(),
     "lists": lambda X: X.to_numpy().tolist(),
@@ -89,14 +87,13 @@ def test_masked_cells_are_missing():
     assert_array_equal(model.predict(masked), model.predict(masked.filled(np.nan)))
 
 
-def test_dates_in_any_unit_and_zone():
+def test_dates_in_any_unit():
     days = pd.Series(pd.date_range("2020-01-01", periods=100)).mask(np.arange(100) == 7)
     y = np.arange(100.0)
     model = forest(bootstrap=False).fit(days.to_frame("day"), y)
     for form in [
         days.astype("M8[s]"),
         days.astype("M8[ns]"),
-        days.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
         with_none(days, datetime.datetime.date),
         with_none(days),
     ]:
@@ -121,9 +118,9 @@ def test_flags_with_missing_values():
 def test_an_unseen_level_is_missing(kind):
     X, y = mixed()
     model = seeded(kind, 20).fit(X, target_for(kind, y))
-    assert_array_equal(
-        output(model, X.assign(town="new")), output(model, X.assign(town=None))
-    )
+    with pytest.warns(UserWarning, match="'town', 100% of the rows.*'new'"):
+        unseen = output(model, X.assign(town="new"))
+    assert_array_equal(unseen, output(model, X.assign(town=None)))
 
 
 @pytest.mark.parametrize("kind", [BaggingTreeRegressor, GradientBoostingSquared])

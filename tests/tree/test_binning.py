@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skensemble._core.workers import Workers
@@ -31,9 +31,41 @@ def test_bins_are_numpys_searchsorted(X, max_bins, layout, offset):
         values = X[:, bins.feature[column]].astype(np.float64)
         expected = np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
         assert_array_equal(found[column], expected)
-        n_distinct = len(np.unique(values[~np.isnan(values)]))
         assert len(edges) < max_bins
-        assert n_distinct > max_bins or len(set(expected) - {0}) == n_distinct
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) <= max_bins:  # only rounding errors share a bin
+            shared = np.diff(np.searchsorted(edges, distinct)) == 0
+            low, high = distinct[:-1][shared], distinct[1:][shared]
+            assert np.allclose(low, high, rtol=1e-6, atol=2e-11)
+            assert np.all(high - low < 1)
+
+
+@pytest.mark.parametrize("n_hours", [24, 24 * 365])
+@pytest.mark.parametrize("wave", [np.sin, np.cos])
+def test_values_equal_but_for_rounding_share_a_bin(wave, n_hours):
+    x = wave(np.arange(n_hours) * np.pi / 12)
+    exact = np.unique(x.round(9))
+    assert_allclose(bins_of(x[:, None]).edges, (exact[1:] + exact[:-1]) / 2, atol=1e-9)
+
+
+def test_values_that_passed_through_float32_share_a_bin():
+    x = np.arange(100) / 7
+    assert len(bins_of(np.r_[x, x.astype("f4")][:, None]).edges) == 99
+
+
+@pytest.mark.parametrize("code", [[], [0], [-9999], [1e30]])
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [(1.7e9, 1), (1.7e9, 1e-3), (2**53 - 200, 1), (1e7, 1), (1e-30, 1e-30),
+     (1e-14, 1e-14), (1, 1e-12), (51.5, 1e-7)],
+)  # fmt: skip
+def test_close_values_that_differ_stay_apart(start, step, code):
+    x = np.r_[start + step * np.arange(100.0), code]
+    assert len(bins_of(x[:, None]).edges) == len(x) - 1
+
+
+def test_probabilities_of_every_size_stay_apart():
+    assert len(bins_of(10.0 ** -np.arange(200)[:, None]).edges) == 199
 
 
 def test_a_heavy_tie_takes_one_bin():

@@ -32,6 +32,14 @@ TILE = 64
 
 _LARGEST = float(np.finfo(np.float64).max)
 _GAP_SHARE = 1 / 8
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 2.0**-21, 2.0**-49
+"""A few units in the last place of a float32 and of a float64."""
+_SINGLE_REACH = 2.0**24
+"""Beyond this float32 drops whole units, so timestamps and ids are never held in it."""
+_NEGLIGIBLE = 2.0**-14
+"""A share of a column's spread that is about a hundredth of a bin."""
+_LEAST_RESIDUE, _MOST_RESIDUE, _CLEAR_OF_RESIDUE = 1e-20, 1e-11, 1e-4
+"""What is left where numbers of everyday size cancel, as in sin(pi)."""
 
 
 class Bins(NamedTuple):
@@ -90,6 +98,61 @@ def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> 
     return int(last) + 1
 
 
+@inline
+def _clear_residue(values: np.ndarray, n: int) -> None:
+    """Set to 0 the few distinct values that miss it, if all others are far away."""
+    first = stop = 0
+    while first < n and values[first] < -_MOST_RESIDUE:
+        first = stop = first + 1
+    while stop < n and values[stop] <= _MOST_RESIDUE:
+        stop += 1
+    n_others = n - (stop - first)
+    if (
+        n_others >= 2
+        and 2 <= stop - first <= 2 + n_others // 2
+        and max(-values[first], values[stop - 1]) > _LEAST_RESIDUE
+        and (first == 0 or values[first - 1] < -_CLEAR_OF_RESIDUE)
+        and (stop == n or values[stop] > _CLEAR_OF_RESIDUE)
+    ):
+        for i in range(first, stop):
+            values[i] = 0
+
+
+@inline
+def _rounding_error(value: float, negligible: float) -> float:
+    """Return how far above a value another may lie and be the same number."""
+    size = abs(value)
+    if size < _SINGLE_REACH:
+        error = max(min(size * _SINGLE_ROUNDING, negligible), size * _DOUBLE_ROUNDING)
+    else:
+        error = min(size * _DOUBLE_ROUNDING, negligible)
+    return min(error, 0.5)  # whole numbers are exact
+
+
+@kernel
+def merge_rounded(values: np.ndarray, totals: np.ndarray, n: int) -> int:
+    """Merge those of `n` sorted, distinct values that differ by rounding only.
+
+    A cut between sin(pi/4) and sin(3 pi/4) would hold only as long as they are
+    computed and stored the same way. The least value of each run moves to the front,
+    with the run's total. Returns the number of runs.
+    """
+    _clear_residue(values, n)
+    # Between the quartiles, so that a code such as -9999 does not widen it.
+    spread = np.float64(values[n - 1 - n // 4]) - values[n // 4]
+    negligible = spread * _NEGLIGIBLE if spread < np.inf else 0.0
+    count, least, error = np.uint64(0), np.nan, 0.0
+    for i in range(np.uint64(n)):
+        value = np.float64(values[i])
+        if value - least <= error:
+            totals[count - np.uint64(1)] += totals[i]
+        else:
+            values[count], totals[count] = values[i], totals[i]
+            least, error = value, _rounding_error(value, negligible)
+            count += np.uint64(1)
+    return int(count)
+
+
 @helper
 def _size_of_a_cut(sizes: np.ndarray, n: int, n_cuts: float) -> float:
     """Find the size that earns one cut, when none can earn more than one."""
@@ -128,7 +191,7 @@ def find_edges(
     be empty; `values` is overwritten.
     """
     masses, gaps = scratch[0], scratch[1]
-    n = _merge_ties(values, weights, masses) - 1
+    n = merge_rounded(values, masses, _merge_ties(values, weights, masses)) - 1
     if n <= len(edges):
         for i in range(n):
             edges[i] = _between(values[i], values[i + 1])

@@ -1,0 +1,140 @@
+"""Text that holds quantities, told from text that holds names or codes.
+
+Read as levels, a price or a date loses its order, and each new one is unknown. The
+patterns here only recognize such text. They never parse it, as "1.234" and
+"01/02/2024" mean different things in different places.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .times import kind_of, parse_iso
+
+TOO_FEW_TO_TELL = 20
+"""So few levels, if they repeat, are learned well whatever they spell."""
+
+_SAMPLE = 200
+_STRAY_SHARE = 0.02
+
+_CURRENCY = r"$¢-¥฿\u20a0-\u20cf"  # and Unicode's block of currency signs
+_NUMBER = re.compile(
+    rf"""
+    [-+−–(<>≤≥~\s]* ([A-Z]{{0,3}} [{_CURRENCY}%] [-−(\s]*)?
+    ([^\W\d_]{{2,3}} \.? \s (?=\d+[.,']\d))?  # USD 1,200 but not ID 1200
+    (?P<digits>
+        ( \d{{1,3}} (?P<group>[.,'\u2019\s]) (\d\d,)* \d{{3}} ((?P=group)\d{{3}})*
+        | \d* )
+        ( (?!(?P=group)) [.,] \d+ )? (?<=\d) ([eE][-+]?\d{{1,3}})?
+    )
+    \s* (?P<unit> [^\W\d_][^\d]{{0,11}} | [{_CURRENCY}%‰°"'][^\d]{{0,8}} | ) [-+)]?
+    """,
+    re.VERBOSE,
+)
+_DAY, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(1[5-9]|2[01])\d\d"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WORD = r"[^\W\d_]{3,10}\.?"
+_CLOCK = r"\d{1,3}:[0-5]\d(:[0-5]\d)?([.,]\d+)?(\s?[a-z.]{1,4})?(\s?[-+][\d:]{2,5})?"
+_TIME = re.compile(
+    rf"""
+    ({_WORD},?\s)?  # a weekday
+    ( {_DAY} [-./]\s? {_DAY} [-./]\s? ({_YEAR}|\d\d)
+    | {_YEAR} [-./年]\s? {_DAY} [-./月]\s? {_DAY} [.日]?
+    | {_DAY} (\.|st|nd|rd|th)? [-/\s]? {_MONTH} ([-/,\s]* ({_YEAR}|\d\d))?
+    | {_DAY} \.? [-\s] (de\s)? {_WORD} [-\s] (de\s)? {_YEAR}
+    | {_MONTH} [-/\s] ({_DAY} (st|nd|rd|th)? [-/,\s]+)? ({_YEAR}|\d\d?)
+    ) ([T,:\s]+ {_CLOCK} (\s{_YEAR})?)?
+    | {_DAY}/{_YEAR} | {_YEAR} (/{_DAY} | -(0[1-9]|1[0-2]) | [-\s]?[QW]\d\d?)
+    | Q[1-4][-\s]{_YEAR}
+    | (-?\d+\sdays?,?\s\+?)? {_CLOCK}
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+_REMEDIES = {
+    "numbers": (
+        "Convert it to numbers: tell the file's reader the decimal mark, the thousands "
+        "separator and the marks for missing values, and strip any symbols."
+    ),
+    "dates or times": (
+        "Convert it, giving its format, with pandas.to_datetime or polars' "
+        "str.to_datetime. Only ISO 8601, such as '2024-12-31' or '09:30', is read as "
+        "it is."
+    ),
+}
+
+
+def refuse_quantities(
+    values: Sequence[Any], counts: np.ndarray, subject: str, otherwise: str
+) -> None:
+    """Raise if distinct `values`, each in `counts` rows, spell numbers or times."""
+    repeat = np.sum(counts == 1) <= counts.sum() / 2
+    if len(values) <= (TOO_FEW_TO_TELL if repeat else TOO_FEW_TO_TELL // 2):
+        return
+    sample = _by_shape(values[:: len(values) // _SAMPLE + 1])
+    if len(sample["code"] + sample["word"]) > 0.75 * sum(map(len, sample.values())):
+        return
+    if found := _find_quantity(_by_shape(values), repeat):
+        kind, example = found
+        raise ValueError(
+            f"{subject} holds {kind} as text, such as {example}. {_REMEDIES[kind]} "
+            f"{otherwise}"
+        )
+
+
+def _by_shape(values: Sequence[Any]) -> dict[str, list[str]]:
+    """Sort text into whole, number, time, word (no digit) and code (the rest)."""
+    shapes, with_unit = defaultdict(list), defaultdict(list)
+    for value in values:
+        text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+        bare = text.strip()
+        if text.removeprefix("+").isdecimal():
+            shapes["whole"].append(text)
+        elif _TIME.fullmatch(bare):
+            shapes["time"].append(text)
+        elif not (match := _NUMBER.fullmatch(bare)):
+            shapes["code" if re.search(r"\d", text) else "word"].append(text)
+        elif match["unit"][:1].isalpha() and match["digits"].isdecimal():
+            with_unit[match["unit"]].append(text)
+        else:
+            shapes["number"].append(text)
+    # Weights share a unit or two, as in "12 kg". Seats and postcodes have many.
+    for texts in with_unit.values():
+        shapes["number" if len(with_unit) <= 3 else "code"] += texts
+    return shapes
+
+
+def _find_quantity(
+    shapes: dict[str, list[str]], repeat: bool
+) -> tuple[str, str] | None:
+    """Return what a column holds, and the values that show it."""
+    total, strays = sum(map(len, shapes.values())), shapes["word"]
+    if 2 * len(times := shapes["time"]) > total:
+        unread = [text for text in times + strays if not kind_of(parse_iso(text))]
+        unread = [text for text in unread + shapes["code"] if text.strip()]
+        return "dates or times", repr((unread or shapes["whole"] or times)[0])
+    numbers = shapes["number"] + shapes["whole"]
+    if 2 * len(numbers) <= total or _are_codes(numbers, repeat):
+        return None
+    beside = f" beside {strays[0]!r}" if strays else ""
+    # Plain digits were made text on purpose, unless one cell kept a reader from
+    # converting them. Beside codes with letters, they are codes too.
+    is_spoilt = shapes["number"] or strays
+    has_codes = len(shapes["code"]) > _STRAY_SHARE * total
+    if 2 * len(shapes["number"]) > total or (is_spoilt and not has_codes):
+        return "numbers", repr(numbers[0]) + beside
+    return None
+
+
+def _are_codes(numbers: list[str], repeat: bool) -> bool:
+    """Tell digits that have leading zeros, or that repeat at one width as postcodes."""
+    digits = ["".join(text.split()) for text in numbers]
+    if not all(text.isdecimal() for text in digits):
+        return False
+    widths = set(map(len, digits))
+    if repeat and len(widths) == 1 and min(widths) >= 5:
+        return True
+    return any(text[0] == "0" and len(text) > 1 for text in digits)
