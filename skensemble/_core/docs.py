@@ -31,8 +31,9 @@ sample_weight : array-like of shape (n_samples,), default=None
     "tree_parameters": """max_bins : int, default=255
     The most bins for a numeric feature, from 2 to 255.
 categorical_features : "from_dtype", list or None, default="from_dtype"
-    The features to split by sets of levels: those of a categorical dtype, or
-    the names, positions or mask given. Text is always categorical.
+    The features to split by sets of levels: those of an unordered
+    categorical dtype, or the names, positions or mask given. Text is always
+    categorical, unless it holds ISO dates or times.
 n_jobs : int or None, default=None
     The number of threads. None is every core that this process may use. The
     result does not depend on it.""",
@@ -41,7 +42,8 @@ n_jobs : int or None, default=None
     "classes": """classes_ : ndarray of shape (n_classes,)
     The labels, sorted.""",
     "tree_attributes": """categories_ : list of length n_features
-    The levels of each categorical feature, and None for a numeric one.
+    The levels of each categorical feature, and None for a numeric one. Ordered
+    levels are in their order; if they are rising numbers, the feature is numeric.
 n_features_in_ : int
     The number of features seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features,)

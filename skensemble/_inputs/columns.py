@@ -48,6 +48,8 @@ class Columns(list):
 def read_pandas(series: Any, name: Any) -> Column:
     """Read a pandas series. Going through narwhals would be most of a prediction."""
     dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":  # its name is slow to get
+        return read_array(series.to_numpy(), name)
     if dtype.name == "category":
         codes = series.array.codes.astype(np.intp)
         return Levels(codes, dtype.categories.tolist(), True, bool(dtype.ordered))
@@ -61,8 +63,6 @@ def read_pandas(series: Any, name: Any) -> Column:
         except TypeError as error:
             raise _unhashable(name, error) from None
         return _settle(Levels(codes, values.tolist(), declared=False), name)
-    if isinstance(dtype, np.dtype):
-        return read_array(series.to_numpy(), name)
     return read_series(nw.from_native(series, series_only=True), name)
 
 

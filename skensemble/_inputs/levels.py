@@ -40,16 +40,25 @@ def learn_categories(column: Levels, counts: np.ndarray) -> tuple[list[Any], flo
     out, and so count as missing, as do all but the `MAX_LEVELS` most frequent.
     """
     values, n_rows = [plain(value) for value in column.values], counts.sum()
-    kept = np.arange(len(values))
+    kept, fewest = np.arange(len(values)), 1
     if not column.ordered:
-        kept = np.array(sorted(kept.tolist(), key=lambda k: _sort_key(values[k])), int)
-        kept, n_single = kept[counts[kept] > 0], np.sum(counts == 1)
+        kept, n_single = kept[counts > 0], np.sum(counts == 1)
         if len(kept) > _FEW_LEVELS or n_single > max(n_rows / 2, TOO_FEW_TO_TELL):
-            kept = kept[counts[kept] > 1]
-            kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[:MAX_LEVELS])]
+            kept, fewest = kept[counts[kept] > 1], 2
+        elif n_single:
+            kept = np.setdiff1d(kept, _slips(values, counts))
+        kept = np.array(sorted(kept.tolist(), key=lambda k: _sort_key(values[k])), int)
+        kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[:MAX_LEVELS])]
     # Good and Turing: a new row is unknown as often as a row left out of fit would be.
-    n_known = counts[kept][counts[kept] > 1].sum()
+    n_known = counts[kept][counts[kept] > fewest].sum()
     return [values[k] for k in kept], float(1 - n_known / (n_rows + 1))
+
+
+def _slips(values: list[Any], counts: np.ndarray) -> list[int]:
+    """Return the levels of one row that respell a common one, which they then match."""
+    common = _by_spelling(tuple(values[k] for k in np.flatnonzero(counts > 1)))
+    singles = np.flatnonzero(counts == 1).tolist()
+    return [k for k in singles if common.get(_spelling(values[k]), np.nan) >= 0]
 
 
 def plain(value: Any) -> Any:
@@ -71,7 +80,7 @@ def encode(
     column: Levels, categories: Sequence[Any], name: Any, ordered: bool = False
 ) -> np.ndarray:
     """Return each row's position in `categories`; NaN if missing or unseen."""
-    values = [plain(value) for value in column.values]
+    values = [value if type(value) is str else plain(value) for value in column.values]
     known = dict(zip(categories, range(len(categories)), strict=True))
     found = [known.get(value, np.nan) for value in values]
     if categories and np.nan in found:
@@ -129,7 +138,7 @@ def warn_of_unseen(
 ) -> None:
     """Warn if far more rows than the `expected` share have an unknown level."""
     unknown = positions != positions
-    if not unknown.any():
+    if not np.count_nonzero(unknown):
         return
     codes = column.codes[unknown & (column.codes >= 0)]
     n_rows = len(positions)

@@ -121,8 +121,11 @@ def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
 
 def _read_column(estimator: Any, j: int, column: Column, name: Any) -> np.ndarray:
     categories, kind = estimator.categories_[j], estimator._times.get(j)
-    if categories is None and kind is None and isinstance(column, np.ndarray):
-        return column
+    if categories is None and kind is None:
+        if isinstance(column, np.ndarray):
+            return column
+        if isinstance(column, Levels) and _time_kind(column):
+            kind = times.ANY_TIME  # format 1 did not note a category of dates
     if categories is None or kind:
         column = columns.as_quantities(column, name)
     is_other = not isinstance(column, Levels) and _time_kind(column) != kind

@@ -15,11 +15,15 @@ import numpy as np
 from .times import kind_of, parse_iso
 
 TOO_FEW_TO_TELL = 20
-"""So few levels, if they repeat, are learned well whatever they spell."""
+"""So few levels, if they repeat, are refused only if all are quantities or gaps."""
 
+_TOO_FEW_TO_ORDER = 4
+"""Trees learn so few levels as well as they would the numbers."""
 _SAMPLE = 200
 _STRAY_SHARE = 0.02
 
+_GAP = re.compile(r"\W*|\s*(#.*|n/?a|nan|null|none)\s*", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _CURRENCY = r"$¢-¥฿\u20a0-\u20cf"  # and Unicode's block of currency signs
 _NUMBER = re.compile(
     rf"""
@@ -71,11 +75,18 @@ def refuse_quantities(
     values: Sequence[Any], counts: np.ndarray, subject: str, otherwise: str
 ) -> None:
     """Raise if distinct `values`, each in `counts` rows, spell numbers or times."""
-    repeat = np.sum(counts == 1) <= counts.sum() / 2
-    if len(values) <= (TOO_FEW_TO_TELL if repeat else TOO_FEW_TO_TELL // 2):
+    if len(values) <= _TOO_FEW_TO_ORDER:
         return
     sample = _by_shape(values[:: len(values) // _SAMPLE + 1])
-    if len(sample["code"] + sample["word"]) > 0.75 * sum(map(len, sample.values())):
+    others = sample["code"] + sample["word"]
+    if len(others) > 0.75 * sum(map(len, sample.values())):
+        return
+    repeat = np.sum(counts == 1) <= counts.sum() / 2
+    if (
+        repeat
+        and len(values) <= TOO_FEW_TO_TELL
+        and not all(map(_GAP.fullmatch, others))
+    ):
         return
     if found := _find_quantity(_by_shape(values), repeat):
         kind, example = found
@@ -119,13 +130,14 @@ def _find_quantity(
     numbers = shapes["number"] + shapes["whole"]
     if 2 * len(numbers) <= total or _are_codes(numbers, repeat):
         return None
-    beside = f" beside {strays[0]!r}" if strays else ""
     # Plain digits were made text on purpose, unless one cell kept a reader from
     # converting them. Beside codes with letters, they are codes too.
     is_spoilt = shapes["number"] or strays
     has_codes = len(shapes["code"]) > _STRAY_SHARE * total
     if 2 * len(shapes["number"]) > total or (is_spoilt and not has_codes):
-        return "numbers", repr(numbers[0]) + beside
+        odd = [text for text in numbers if not _PLAIN_NUMBER.fullmatch(text)]
+        culprits = (odd or numbers)[:1] + (strays + shapes["code"])[:1]
+        return "numbers", " beside ".join(map(repr, culprits))
     return None
 
 

@@ -41,6 +41,15 @@ def test_a_retyped_level_is_matched(case, space, dtype):
     assert fit_towns(TOWNS).predict(X).tolist() == [0, 1, 2, 3]
 
 
+def test_one_retyped_cell_in_fit_changes_nothing():
+    X, y = towns(TOWNS * 50), np.arange(200)
+    slipped = X.copy()
+    slipped.loc[[0, 4], "town"] = ["ELY", "Ely "]
+    model = forest().fit(slipped, y)
+    assert model.categories_ == [sorted(TOWNS)]
+    assert_array_equal(model.predict(X), forest().fit(X, y).predict(X))
+
+
 @pytest.mark.filterwarnings("ignore:In column")
 def test_a_spelling_that_fits_two_levels_is_missing():
     model = fit_towns(["Aa", "AA", None, "B"])
@@ -57,6 +66,14 @@ def test_only_far_more_unseen_levels_than_expected_get_a_warning(exponent):
         model.predict(towns([None, "", " "] * 50))
     with pytest.warns(UserWarning, match="'town', 100% of the rows.*unseen in fit"):
         model.predict(X[1000:] + "x")
+
+
+@pytest.mark.filterwarnings("error")
+def test_levels_too_rare_to_keep_are_expected():
+    X = towns([f"t{k}" for k in np.random.default_rng(0).integers(1000, size=5000)])
+    model = forest().fit(X[:3000], np.arange(3000))
+    assert (~X.town[3000:].isin(model.categories_[0])).mean() > 0.15
+    model.predict(X[3000:])
 
 
 def ordered(positions, names=GRADES):

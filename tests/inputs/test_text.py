@@ -54,6 +54,8 @@ NUMBERS = [
     with_cells(RNG.integers(1950, 2020, 400), "-"),
     with_cells(RNG.integers(30_000, 90_000, 400), "-"),
     with_cells(RNG.integers(1000, size=400), "1,200"),
+    with_cells(RNG.integers(8, size=400), "-", "#N/A"),
+    [f"{k % 9},5" for k in range(400)],
 ]
 TIMES = [
     *(
@@ -130,9 +132,24 @@ def test_the_remedies_work(cells):
     assert len(forest(categorical_features=["a"]).fit(X, AMOUNTS).categories_[0]) > 45
 
 
-def test_a_few_levels_fit_whatever_they_spell():
-    X = pd.DataFrame({"a": ["10%", "20%", "$5", "1.5"] * 100})
-    assert forest().fit(X, [1, 2, 3, 4] * 100).predict(X[:4]).tolist() == [1, 2, 3, 4]
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["10%", "20%", "$5", "1.5"],
+        ["1", "2", "3", "4", "5", "more"],
+        ["< 1 year", "1 year", "2 years", "3 years", "4 years", "10+ years"],
+        ["0-17", "18-24", "25-34", "35-49", "50-64", "65+"],
+    ],
+)
+def test_a_few_levels_may_have_digits(names):
+    X, y = pd.DataFrame({"a": names * 50}), list(range(len(names))) * 50
+    assert forest().fit(X, y).predict(X).tolist() == y
+
+
+def test_the_error_shows_the_cell_at_fault():
+    X = pd.DataFrame({"a": with_cells(AMOUNTS, "#DIV/0!")})
+    with pytest.raises(ValueError, match="beside '#DIV/0!'"):
+        forest().fit(X, AMOUNTS)
 
 
 def test_a_row_without_weight_spoils_no_column():
@@ -224,6 +241,16 @@ def test_kinds_of_time_do_not_mix():
     ):
         with pytest.raises(ValueError, match="'day' mixes dates"):
             forest().fit(pd.DataFrame({"day": cells}), [1, 2])
+
+
+def test_a_model_of_format_1_reads_dates_as_it_did():
+    X = pd.DataFrame({"day": MOMENTS})
+    model, loaded = forest().fit(X, AMOUNTS), forest()
+    state = model.__getstate__() | {"_format": 1, "_dates": [0]}
+    del state["_times"], state["_ordered"], state["_unseen"]
+    loaded.__setstate__(state)
+    for form in (X, X.assign(day=X.day.dt.tz_localize("UTC"))):
+        assert_array_equal(loaded.predict(form), model.predict(X))
 
 
 def test_a_linear_model_refuses_times():

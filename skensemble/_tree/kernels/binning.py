@@ -101,9 +101,13 @@ def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> 
 @inline
 def _clear_residue(values: np.ndarray, n: int) -> None:
     """Set to 0 the few distinct values that miss it, if all others are far away."""
-    first = stop = 0
-    while first < n and values[first] < -_MOST_RESIDUE:
-        first = stop = first + 1
+    first, stop = 0, n
+    while first < stop:  # bisect
+        middle = (first + stop) // 2
+        if values[middle] < -_MOST_RESIDUE:
+            first = middle + 1
+        else:
+            stop = middle
     while stop < n and values[stop] <= _MOST_RESIDUE:
         stop += 1
     n_others = n - (stop - first)
@@ -118,7 +122,7 @@ def _clear_residue(values: np.ndarray, n: int) -> None:
             values[i] = 0
 
 
-@inline
+@helper
 def _rounding_error(value: float, negligible: float) -> float:
     """Return how far above a value another may lie and be the same number."""
     size = abs(value)
@@ -141,15 +145,15 @@ def merge_rounded(values: np.ndarray, totals: np.ndarray, n: int) -> int:
     # Between the quartiles, so that a code such as -9999 does not widen it.
     spread = np.float64(values[n - 1 - n // 4]) - values[n // 4]
     negligible = spread * _NEGLIGIBLE if spread < np.inf else 0.0
-    count, least, error = np.uint64(0), np.nan, 0.0
+    count, least = np.uint64(0), np.nan
     for i in range(np.uint64(n)):
         value = np.float64(values[i])
-        if value - least <= error:
+        is_near = value - least <= abs(least) * _SINGLE_ROUNDING  # few are
+        if is_near and value - least <= _rounding_error(least, negligible):
             totals[count - np.uint64(1)] += totals[i]
         else:
             values[count], totals[count] = values[i], totals[i]
-            least, error = value, _rounding_error(value, negligible)
-            count += np.uint64(1)
+            least, count = value, count + np.uint64(1)
     return int(count)
 
 
