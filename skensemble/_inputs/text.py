@@ -7,7 +7,7 @@ patterns here only recognize such text. They never parse it, as "1.234" and
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ import numpy as np
 from .times import kind_of, parse_iso
 
 TOO_FEW_TO_TELL = 20
-"""So few levels, if they repeat, are refused only if all are quantities or gaps."""
-
+"""So few levels, if they repeat, may mix numbers and words, as in "1", "2", "more"."""
 _TOO_FEW_TO_ORDER = 4
 """Trees learn so few levels as well as they would the numbers."""
-_SAMPLE = 200
 _STRAY_SHARE = 0.02
+"""Cells in no more of the rows than this are slips, and not what a column is about."""
+_SAMPLE = 200
 
 _GAP = re.compile(r"\W*|\s*(#.*|n/?a|nan|null|none)\s*", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
@@ -58,6 +58,8 @@ _TIME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+Shapes = dict[str, list[str]]
+
 _REMEDIES = {
     "numbers": (
         "Convert it to numbers: tell the file's reader the decimal mark, the thousands "
@@ -77,32 +79,39 @@ def refuse_quantities(
     """Raise if distinct `values`, each in `counts` rows, spell numbers or times."""
     if len(values) <= _TOO_FEW_TO_ORDER:
         return
-    sample = _by_shape(values[:: len(values) // _SAMPLE + 1])
-    others = sample["code"] + sample["word"]
-    if len(others) > 0.75 * sum(map(len, sample.values())):
+    sample = _by_shape(map(_as_text, values[:: len(values) // _SAMPLE + 1]))
+    if len(sample["code"] + sample["word"]) > 0.75 * sum(map(len, sample.values())):
         return
-    repeat = np.sum(counts == 1) <= counts.sum() / 2
-    if (
-        repeat
-        and len(values) <= TOO_FEW_TO_TELL
-        and not all(map(_GAP.fullmatch, others))
-    ):
+    shares = dict(zip(map(_as_text, values), counts / counts.sum(), strict=True))
+    shapes, repeat = _by_shape(shares), np.sum(counts == 1) <= counts.sum() / 2
+    names = shapes["code"]
+    if is_short := repeat and len(values) <= TOO_FEW_TO_TELL:
+        names = names + [text for text in shapes["word"] if not _GAP.fullmatch(text)]
+    has_names = sum(shares[text] for text in names) > _STRAY_SHARE
+    if is_short and has_names:
         return
-    if found := _find_quantity(_by_shape(values), repeat):
-        kind, example = found
-        raise ValueError(
-            f"{subject} holds {kind} as text, such as {example}. {_REMEDIES[kind]} "
-            f"{otherwise}"
-        )
+    if 2 * len(shapes["time"]) > len(values):
+        kind, example = "dates or times", _show_times(shapes)
+    elif _are_numbers(shapes, has_names, repeat):
+        kind, example = "numbers", _show_numbers(shapes)
+    else:
+        return
+    raise ValueError(
+        f"{subject} holds {kind} as text, such as {example}. {_REMEDIES[kind]} "
+        f"{otherwise}"
+    )
 
 
-def _by_shape(values: Sequence[Any]) -> dict[str, list[str]]:
+def _as_text(value: Any) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _by_shape(texts: Iterable[str]) -> Shapes:
     """Sort text into whole, number, time, word (no digit) and code (the rest)."""
     shapes, with_unit = defaultdict(list), defaultdict(list)
-    for value in values:
-        text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    for text in texts:
         bare = text.strip()
-        if text.removeprefix("+").isdecimal():
+        if text.isascii() and text.removeprefix("+").isdecimal():
             shapes["whole"].append(text)
         elif _TIME.fullmatch(bare):
             shapes["time"].append(text)
@@ -113,40 +122,46 @@ def _by_shape(values: Sequence[Any]) -> dict[str, list[str]]:
         else:
             shapes["number"].append(text)
     # Weights share a unit or two, as in "12 kg". Seats and postcodes have many.
-    for texts in with_unit.values():
-        shapes["number" if len(with_unit) <= 3 else "code"] += texts
+    for alike in with_unit.values():
+        shapes["number" if len(with_unit) <= 3 else "code"] += alike
     return shapes
 
 
-def _find_quantity(
-    shapes: dict[str, list[str]], repeat: bool
-) -> tuple[str, str] | None:
-    """Return what a column holds, and the values that show it."""
-    total, strays = sum(map(len, shapes.values())), shapes["word"]
-    if 2 * len(times := shapes["time"]) > total:
-        unread = [text for text in times + strays if not kind_of(parse_iso(text))]
-        unread = [text for text in unread + shapes["code"] if text.strip()]
-        return "dates or times", repr((unread or shapes["whole"] or times)[0])
-    numbers = shapes["number"] + shapes["whole"]
-    if 2 * len(numbers) <= total or _are_codes(numbers, repeat):
-        return None
-    # Plain digits were made text on purpose, unless one cell kept a reader from
+def _are_numbers(shapes: Shapes, has_names: bool, repeat: bool) -> bool:
+    """Tell quantities from codes that are mostly digits."""
+    total, numbers = sum(map(len, shapes.values())), shapes["number"] + shapes["whole"]
+    # Plain digits were made text on purpose, unless some cell kept a reader from
     # converting them. Beside codes with letters, they are codes too.
-    is_spoilt = shapes["number"] or strays
-    has_codes = len(shapes["code"]) > _STRAY_SHARE * total
-    if 2 * len(shapes["number"]) > total or (is_spoilt and not has_codes):
-        odd = [text for text in numbers if not _PLAIN_NUMBER.fullmatch(text)]
-        culprits = (odd or numbers)[:1] + (strays + shapes["code"])[:1]
-        return "numbers", " beside ".join(map(repr, culprits))
-    return None
+    slips = shapes["number"] + shapes["word"] + shapes["time"]
+    is_spoilt = bool(slips) or not all(map(str.isalnum, shapes["code"]))
+    return (
+        2 * len(numbers) > total
+        and (2 * len(shapes["number"]) > total or (is_spoilt and not has_names))
+        and not _are_codes(numbers, repeat)
+    )
 
 
 def _are_codes(numbers: list[str], repeat: bool) -> bool:
     """Tell digits that have leading zeros, or that repeat at one width as postcodes."""
     digits = ["".join(text.split()) for text in numbers]
-    if not all(text.isdecimal() for text in digits):
+    if not all(map(str.isdecimal, digits)):
         return False
-    widths = set(map(len, digits))
-    if repeat and len(widths) == 1 and min(widths) >= 5:
-        return True
-    return any(text[0] == "0" and len(text) > 1 for text in digits)
+    n_padded = sum(text[0] == "0" and len(text) > 1 for text in digits)
+    if len(set(map(len, digits))) > 1:
+        return n_padded > _STRAY_SHARE * len(digits)
+    return n_padded > 0 or (repeat and len(digits[0]) >= 5)
+
+
+def _show_times(shapes: Shapes) -> str:
+    """Show a cell that is not ISO."""
+    cells = [text for text in shapes["time"] if not kind_of(parse_iso(text))]
+    cells += shapes["word"] + shapes["code"] + shapes["number"] + shapes["whole"]
+    return repr(next(filter(str.strip, cells), shapes["time"][0]))
+
+
+def _show_numbers(shapes: Shapes) -> str:
+    """Show the cells that kept a reader from converting a column."""
+    numbers = shapes["number"] + shapes["whole"]
+    odd = [text for text in numbers if not _PLAIN_NUMBER.fullmatch(text)]
+    others = shapes["word"] + shapes["code"] + shapes["time"]
+    return " beside ".join(map(repr, (odd or numbers)[:1] + others[:1]))

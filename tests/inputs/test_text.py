@@ -55,6 +55,8 @@ NUMBERS = [
     with_cells(RNG.integers(30_000, 90_000, 400), "-"),
     with_cells(RNG.integers(1000, size=400), "1,200"),
     with_cells(RNG.integers(8, size=400), "-", "#N/A"),
+    with_cells(RNG.integers(8, size=400), "about 3"),
+    with_cells(AMOUNTS.astype(int), "007", "10-15"),
     [f"{k % 9},5" for k in range(400)],
 ]
 TIMES = [
