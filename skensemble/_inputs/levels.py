@@ -33,7 +33,7 @@ def _as_counts(weight: np.ndarray | None) -> np.ndarray | None:
 
 
 def learn_categories(column: Levels, counts: np.ndarray) -> tuple[list[Any], float]:
-    """Return the levels to keep, and the share of new rows that will have another.
+    """Return the levels to keep, and the share of new rows that may have another.
 
     Ordered levels are all kept, in their order. Others are sorted. In an identifier,
     or among many levels, those seen once teach nothing about new rows. They are left
@@ -50,8 +50,9 @@ def learn_categories(column: Levels, counts: np.ndarray) -> tuple[list[Any], flo
         kept = np.array(sorted(kept.tolist(), key=lambda k: _sort_key(values[k])), int)
         kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[:MAX_LEVELS])]
     # Good and Turing: a new row is unknown as often as a row left out of fit would be.
-    n_known = counts[kept][counts[kept] > fewest].sum()
-    return [values[k] for k in kept], float(1 - n_known / (n_rows + 1))
+    share = 1 - counts[kept][counts[kept] > fewest].sum() / (n_rows + 1)
+    doubt = 2 * np.sqrt(share * (1 - share) / (n_rows + 1))
+    return [values[k] for k in kept], float(min(share + doubt, 1))
 
 
 def _slips(values: list[Any], counts: np.ndarray) -> list[int]:
@@ -150,8 +151,8 @@ def warn_of_unseen(
     if len(codes) > limit and special.bdtrc(len(codes) - 1, n_rows, expected) < 1e-3:
         warnings.warn(
             f"In column {name!r}, {len(codes) / n_rows:.0%} of the rows have levels "
-            f"unseen in fit, such as {column.values[codes[0]]!r}, where about "
-            f"{expected:.0%} were to be expected. They count as missing. Check their "
+            f"unseen in fit, such as {column.values[codes[0]]!r}, where up to "
+            f"{expected:.1%} were to be expected. They count as missing. Check their "
             "spelling, or fit on rows that have them.",
             UserWarning,
             stacklevel=2,

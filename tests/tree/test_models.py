@@ -275,7 +275,8 @@ def odd_problems(draw):
     return model, np.asarray(X, order=draw(st.sampled_from("CF"))), y, weight
 
 
-@pytest.mark.filterwarnings("error")
+# The levels of rows without weight are unseen.
+@pytest.mark.filterwarnings("error", "ignore:In column 0.*unseen in fit")
 @given(odd_problems())
 def test_odd_problems_get_a_sound_model(problem):
     model, X, y, weight = problem
