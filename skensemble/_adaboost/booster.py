@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .._core.workers import Workers, checkpoint
-from .._inputs.rows import distinct_rows, hash_table
+from .._inputs.rows import COMMON, DistinctRows
 from .._simd.arrays import aligned_zeros, read_only, round_up
 from .._simd.team import make_flags
 from .._simd.vector import LANES
 from .._tree.binning import bin_for_training
-from .._tree.forest import empty_forest, first_trees, join, search_scratch
+from .._tree.forest import count_trees, empty_forest, first_trees, join, search_scratch
 from .._tree.kernels.binning import N_BINS, TILE, Bins
 from .._tree.kernels.histogram import AHEAD, NARROW
 from .._tree.kernels.nodes import MAX_SET_WORDS, RULE, Forest
@@ -19,13 +19,15 @@ from .._tree.kernels.predict import sum_tables
 from .._tree.kernels.split import Cut
 from .._tree.layout import group_columns
 from .._tree.prediction import tabulate_stumps
-from .._tree.training import TrainingSet
-from .calibration import fit_scale
+from .._tree.training import TrainingSet, weight_in_rows
+from .calibration import Votes, calibrate
 from .kernels import discrete, mh, stumps
 
 _WORK_PER_CALL = 2**28
 _CELLS_PER_THREAD = 2**18
 _CALIBRATION_ROWS = 4096
+_FOLDS, _LEAST_FOR_FOLDS, _ENOUGH_HELD_OUT = 3, 30, 1000
+_ROUNDS_PER_NOISE = 16
 
 
 class Stumps(NamedTuple):
@@ -34,6 +36,8 @@ class Stumps(NamedTuple):
     forest: Forest
     errors: np.ndarray
     weights: np.ndarray
+    is_shifted: bool
+    """Whether the classes' shares were added to the votes."""
 
 
 class AdaBooster:
@@ -48,11 +52,12 @@ class AdaBooster:
         workers: Workers,
     ) -> None:
         self.training, self.bins, self.n_rounds = training, bins, n_rounds
-        n_classes = training.n_classes
-        distinct = distinct_rows(
-            hash_table(training.X), training.target, training.weight
+        n_classes, self.workers = training.n_classes, workers
+        self.distinct = distinct = DistinctRows(
+            training.X, training.target, training.weight
         )
-        rows, weight = distinct.first, distinct.weight / distinct.weight.sum()
+        rows, weight = distinct.first, weight_in_rows(distinct)
+        weight /= weight.sum()
         self.n_outputs = n_outputs = 1 if n_classes == 2 else n_classes
         self.work = (len(rows) + 4 * N_BINS) * len(bins.feature) * n_outputs
         self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
@@ -70,6 +75,8 @@ class AdaBooster:
         self.kernel = discrete.boost if n_classes == 2 else mh.boost
         set_up = self._two_classes if n_classes == 2 else self._many_classes
         self.states = set_up(rows, weight, workers)
+        self.flags = self.states[0].flags
+        self.has_doubts = self.data.doubts.any()
 
     def _two_classes(
         self, rows: np.ndarray, weight: np.ndarray, workers: Workers
@@ -88,8 +95,11 @@ class AdaBooster:
             classes["total"][k] = weights[part].sum()
             tiles = np.arange(n_shards + 1) * (sizes[k] // TILE) // n_shards
             bounds[k] = start + tiles * TILE
-        self.data = bin_for_training(self.training.X, self.bins, order, workers)
-        self.codes, self.weight = self.training.target[order], weights.copy()
+        self.data = bin_for_training(
+            self.training, self.distinct, self.bins, order, workers
+        )
+        self.order, self.codes = order, self.training.target[order]
+        self.weight = weights.copy()
         groups, size = group_columns(self.data, NARROW)
         shared = partial(
             discrete.DiscreteState,
@@ -118,9 +128,11 @@ class AdaBooster:
     def _many_classes(
         self, rows: np.ndarray, weight: np.ndarray, workers: Workers
     ) -> list[Any]:
-        self.data = bin_for_training(self.training.X, self.bins, rows, workers)
+        self.data = bin_for_training(
+            self.training, self.distinct, self.bins, rows, workers
+        )
         codes, n_classes = self.training.target[rows].astype(np.uint32), self.n_outputs
-        self.codes, self.weight = codes, weight
+        self.order, self.codes, self.weight = rows, codes, weight
         width, n_shards = round_up(n_classes, mh.WIDTH), self.n_threads
         # Half of a row's weight is on its own class, and half on all the others.
         others = aligned_zeros((len(rows), width), np.float64)
@@ -165,38 +177,86 @@ class AdaBooster:
         last = min(self.latest["round"] + n_rounds, self.n_rounds)
         while self.latest["round"] < last and not self.is_finished:
             checkpoint()
-            step = _WORK_PER_CALL // self.work + 1
-            self.kernel(self.states[0], 0, min(self.latest["round"] + step, last))
+            done, step = self.latest["round"], _WORK_PER_CALL // self.work + 1
+            if self.has_doubts:
+                step = min(step, _ROUNDS_PER_NOISE - done % _ROUNDS_PER_NOISE)
+                if done % _ROUNDS_PER_NOISE == 0:
+                    self.latest["level_noise"] = self._level_noise()
+            self.kernel(self.states[0], 0, min(done + step, last))
+
+    def _level_noise(self) -> float:
+        """Return one over the rows that carry the weight, which boosting narrows."""
+        step, state = len(self.codes) // _CALIBRATION_ROWS + 1, self.states[0]
+        first, codes = self.weight[::step], self.codes[::step]
+        if self.n_outputs == 1:
+            now = state.weights[::step] * state.classes["scale"][codes]
+        else:
+            now = state.own_weights[::step] * state.scales[mh.OWN, codes]
+            now += (state.other_weights[::step] * state.scales[mh.OTHER]).sum(axis=1)
+        now, first = now[first > 0], first[first > 0]
+        narrowing = np.sum(now**2 / first) * first.sum() / max(now.sum() ** 2, 1e-300)
+        return narrowing / self.rounds.n_rows
 
     def assist(self, thread: int) -> None:
         """Share the leader's work, until none has come for a while."""
         self.kernel(self.states[thread], thread, 0)
 
     def stumps(self) -> Stumps:
-        """Return the rounds so far."""
-        n, rounds = self.latest["round"], self.rounds
-        by_round = (a[:n].copy() for a in (rounds.errors, rounds.weights))
-        forest = join([first_trees(rounds.forest, n)])
-        values = forest.values * self._temperature(forest)
-        return Stumps(forest._replace(values=read_only(values)), *by_round)
-
-    def _temperature(self, forest: Forest) -> float:
-        """Find the factor that makes log-odds of the votes, on a sample of the rows."""
-        step = len(self.codes) // _CALIBRATION_ROWS + 1
-        binned = self.data.by_column[:, : len(self.codes) : step].copy()
-        scores = np.empty((self.n_outputs, binned.shape[1]))
-        sum_tables(*tabulate_stumps(forest, self.bins, self.n_outputs), binned, scores)
-        if self.n_outputs == 1:
-            scores = np.concatenate([np.zeros_like(scores), scores])
-        sizes = np.bincount(self.codes, self.weight, len(scores)) * self.rounds.n_rows
+        """Return the rounds so far, with votes that are log-odds."""
+        forest, rounds = self._forest(), self.rounds
+        n, step = count_trees(forest), len(self.codes) // _CALIBRATION_ROWS + 1
+        trained = self._votes(forest, np.arange(0, len(self.codes), step))
+        sizes = np.bincount(self.codes, self.weight) * rounds.n_rows
         # A stump spends about one degree of freedom on these rows; a repeat, less.
         rules = forest.nodes[::3, RULE]
         n_cuts = len(np.unique(rules[rules >= 0])) + np.sum(rules < 0)
-        spent = min(1.5 * n_cuts, len(rules) * self.rounds.learning_rate)
-        optimism = spent / self.rounds.n_rows
-        return fit_scale(
-            scores, self.codes[::step], self.weight[::step], sizes, optimism
+        optimism = min(1.5 * n_cuts, n * rounds.learning_rate) / rounds.n_rows
+        scale, shift = calibrate(
+            trained, sizes, optimism, len(self.bins.feature), self._held_out_votes
         )
+        values = (forest.values * scale).reshape(-1, self.n_outputs)
+        values[:2] += np.diff(shift) if self.n_outputs == 1 else shift
+        forest = forest._replace(values=read_only(values.ravel()))
+        errors, weights = rounds.errors[:n].copy(), rounds.weights[:n].copy()
+        return Stumps(forest, errors, weights, bool(shift.any()))
+
+    def _forest(self) -> Forest:
+        return join([first_trees(self.rounds.forest, self.latest["round"])])
+
+    def _votes(self, forest: Forest, rows: np.ndarray) -> Votes:
+        """Return a forest's votes for some of the binned rows."""
+        scores = np.empty((self.n_outputs, len(rows)))
+        tables = tabulate_stumps(forest, self.bins, self.n_outputs)
+        sum_tables(*tables, self.data.by_column.take(rows, axis=1), scores)
+        if self.n_outputs == 1:
+            scores = np.concatenate([np.zeros_like(scores), scores])
+        weight = self.distinct.capped(self.weight[rows], 1 / COMMON)  # none may decide
+        return Votes(scores, self.codes[rows], weight)
+
+    def _held_out_votes(self) -> Votes | None:
+        """Boost again without a third of the rows in turn, and return the votes."""
+        rows, training, parts = self.distinct, self.training, []
+        codes, n_rounds = training.target[rows.first], self.latest["round"]
+        if len(codes) < _LEAST_FOR_FOLDS or not n_rounds:
+            return None
+        # Classes are dealt out in turn. Twins, and a class's only row, always train.
+        turns = np.argsort(np.argsort(codes, kind="stable")) % _FOLDS
+        turns[rows.has_twin | (np.bincount(codes)[codes] == 1)] = -1
+        if np.mean(turns < 0) > 0.5:
+            return None
+        fold = np.full(len(training.target), -1)
+        fold[rows.order] = turns.repeat(rows.copies)
+        weight = 1.0 if training.weight is None else training.weight
+        for k in range(_FOLDS):
+            rest = training._replace(weight=weight * (fold != k))
+            rate = self.rounds.learning_rate
+            twin = AdaBooster(rest, self.bins, n_rounds, rate, self.workers)
+            self.workers.run_teams([twin], n_rounds)
+            held = np.flatnonzero((fold[self.order] == k) & (self.weight > 0))
+            parts.append(self._votes(twin._forest(), held))
+            if len(held) * len(parts) >= _ENOUGH_HELD_OUT:
+                break
+        return Votes(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
 
 def error_bound(stumps: Stumps, n_classes: int) -> np.ndarray:
@@ -204,4 +264,4 @@ def error_bound(stumps: Stumps, n_classes: int) -> np.ndarray:
     errors, half = stumps.errors, stumps.weights / 2
     normalizers = (1 - errors) * np.exp(-half) + errors * np.exp(half)
     logs = np.log(n_classes - 1) / 2 + np.cumsum(np.log(normalizers))
-    return np.exp(np.minimum(logs, 0))
+    return np.exp(np.minimum(logs, 0) * (not stumps.is_shifted))

@@ -1,35 +1,82 @@
-"""Turning votes into log-odds."""
+"""Turning votes into log-odds: `shift + scale * votes`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 _MAX_STEPS = 30
+_BEARABLE, _WORTH_A_SHIFT = 0.015, 0.005  # in log loss
 
 
-def fit_scale(
-    scores: np.ndarray,
-    codes: np.ndarray,
-    weight: np.ndarray,
+class Votes(NamedTuple):
+    """The votes for some rows, as (classes, rows)."""
+
+    scores: np.ndarray
+    codes: np.ndarray
+    weight: np.ndarray
+
+
+def calibrate(
+    trained: Votes,
     class_sizes: np.ndarray,
     optimism: float,
+    n_columns: int,
+    held_out: Callable[[], Votes | None],
+) -> tuple[float, np.ndarray]:
+    """Return the scale and each class's shift, which is 0 unless the votes are poor.
+
+    `optimism` is about how much a row's own class scores higher for being trained
+    on. Where more of it could make the votes worse than the classes' shares alone,
+    cross-validation decides.
+    """
+    no_shift, prior = (
+        np.zeros(len(class_sizes)),
+        np.log(class_sizes / class_sizes.sum()),
+    )
+    scale = _fit_scale(trained, no_shift, class_sizes, optimism)
+    # The best of many stumps, each with a vote for every class, spends more.
+    breadth = (1 + np.log(n_columns)) * min(len(class_sizes) - 1, 2)
+    worst = _loss(trained, no_shift, scale) + scale * optimism * breadth
+    if worst < _loss(trained, prior, 0) + _BEARABLE or (votes := held_out()) is None:
+        return scale, no_shift
+    scale = _fit_scale(votes, no_shift, class_sizes, 0)
+    if _loss(votes, no_shift, scale) < _loss(votes, prior, 0) + _WORTH_A_SHIFT:
+        return scale, no_shift
+    mean = np.average(votes.scores, axis=1, weights=votes.weight)
+    centered = votes._replace(scores=votes.scores - mean[:, None])
+    scale = _fit_scale(centered, prior, class_sizes, 0)
+    return scale, prior - scale * mean
+
+
+def _loss(votes: Votes, shift: np.ndarray, scale: float) -> float:
+    logits = shift[:, None] + scale * votes.scores
+    logits -= logits.max(axis=0)
+    own = logits[votes.codes, np.arange(len(votes.codes))]
+    losses = np.log(np.exp(logits).sum(axis=0)) - own
+    return float(losses @ votes.weight / votes.weight.sum())
+
+
+def _fit_scale(
+    votes: Votes, shift: np.ndarray, class_sizes: np.ndarray, optimism: float
 ) -> float:
-    """Return the factor on `scores`, (classes, rows), that minimizes log loss.
+    """Return the factor that minimizes log loss.
 
     As in Platt's method, a label of a class with n rows is trusted only to
     (n + 1) / (n + 2). Otherwise the factor would grow without end on separated rows.
-    `optimism` is by how much a row's own class scores higher for being trained on.
     """
+    scores, codes, weight = votes
     scores = scores - scores.max(axis=0)
     if not (spread := -scores.mean(axis=0) @ weight):
         return 1.0
     own = scores[codes, np.arange(len(codes))]
     others = (scores.sum(axis=0) - own) / (len(scores) - 1)
-    wanted = (
-        own + (others - own) / (class_sizes[codes] + 2)
-    ) @ weight - optimism * weight.sum()
+    smoothed = own + (others - own) / (class_sizes[codes] + 2)
+    wanted = smoothed @ weight - optimism * weight.sum()
     # The slope is concave near 0, so Newton's steps rise to its root from below.
     scale = least = 1e-3 * weight.sum() / spread
     for _ in range(_MAX_STEPS):
-        shares = np.exp(scale * scores)
+        shares = np.exp(shift[:, None] + scale * scores)
         shares /= shares.sum(axis=0)
         mean = (shares * scores).sum(axis=0)
         curvature = (shares * (scores - mean) ** 2).sum(axis=0) @ weight

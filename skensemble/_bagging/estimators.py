@@ -1,6 +1,7 @@
 """Bagged trees and random forests."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,8 @@ from .._core.base import fit_method, public
 from .._core.docs import shared_docs
 from .._core.progress import Progress
 from .._core.workers import Workers
+from .._inputs.indexing import check_groups
+from .._inputs.mixed import read_table
 from .._inputs.parameters import (
     CALLABLE,
     FLAG,
@@ -29,9 +32,11 @@ from .._tree.forest import count_trees, join
 from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
 from .._tree.training import TrainingSet, feature_shares
-from .bagger import Bagger, Sampling
+from .bagger import Bagger
+from .draws import Sampling
 from .kernels.state import Limits
 from .out_of_bag import make_scorer
+from .ranges import check_ranges, measure_ranges
 
 _TREES_PER_REPORT = 4
 
@@ -68,6 +73,10 @@ _documented = shared_docs(
 
 
 class _Bagging(TreeEnsemble):
+    _ranges: tuple[Any, ...] | None = None
+    _tally: tuple[Any, ...] | None = None
+    """The out-of-bag sums so far, from which a warm start goes on."""
+
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": integer(1, MAX_TREES),
         "max_samples": NONE | integer(1, 2**29) | FRACTION,
@@ -109,12 +118,26 @@ class _Bagging(TreeEnsemble):
 
     @fit_method
     @_documented
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Grow the trees.
 
-        $fit
+        Parameters
+        ----------
+        $training
+        groups : array-like of shape (n_samples,), default=None
+            Each row's cluster. Trees draw whole clusters, so that a row is scored
+            out of bag by trees that saw none of its own.
+
+        $returns_self
         """
-        return self._fit(X, y, sample_weight, weight=sample_weight)
+        return self._fit(X, y, sample_weight, weight=sample_weight, groups=groups)
 
     @property
     def _is_warm(self) -> bool:
@@ -129,18 +152,26 @@ class _Bagging(TreeEnsemble):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         if not self._is_warm:
-            return super()._learn(X, y, sample_weight)
+            training = super()._learn(X, y, sample_weight)
+            self._ranges = measure_ranges(training.X, training.weight)
+            return training
         if self.n_estimators < len(self.seeds_):
             raise ValueError(
                 f"With warm_start, n_estimators={self.n_estimators} must be at least "
                 f"the {len(self.seeds_)} trees that are already grown."
             )
-        X, classes = self._read(X), getattr(self, "classes_", None)
+        X, classes = (
+            read_table(self, X, must_know=True),
+            getattr(self, "classes_", None),
+        )
         training = self._with_target(X, y, check_weights(sample_weight, X.shape[0]))
         if classes is not None and not np.array_equal(classes, self.classes_):
             raise ValueError(
                 f"With warm_start, y must keep its classes, {classes.tolist()}."
             )
+        if self._ranges is not None:
+            names = list(getattr(self, "feature_names_in_", range(X.shape[1])))
+            check_ranges(self._ranges, X, training.weight, names)
         return training
 
     def _sampling(self) -> Sampling:
@@ -163,32 +194,40 @@ class _Bagging(TreeEnsemble):
         workers: Workers,
         progress: Progress,
         weight: Any,
+        groups: Any,
     ) -> None:
+        groups = check_groups(groups, len(training.target))
+        if groups is not None and groups.max() == 0:
+            raise ValueError("groups has one group only, so all trees would be alike.")
         for name in [name for name in vars(self) if re.fullmatch("oob_.*_", name)]:
             delattr(self, name)
-        bagger = Bagger(training, bins, self._sampling(), self._limits(), workers)
-        if self.oob_score and not bagger.leaves_rows_out:
+        bagger = Bagger(
+            training, bins, self._sampling(), self._limits(), groups, workers
+        )
+        if self.oob_score and not bagger.draws.leaves_rows_out:
             raise ValueError(
                 "oob_score needs rows that a tree has not seen: set bootstrap=True, or "
                 "a lower max_samples."
             )
+        tally = self._tally if self._is_warm else None
         self._add_trees(bagger, workers, progress)
+        self._tally = None
         if self.oob_score:
-            self._score_out_of_bag(bagger, weight, workers)
+            self._score_out_of_bag(bagger, tally, weight, workers)
 
     def _add_trees(self, bagger: Bagger, workers: Workers, progress: Progress) -> None:
         seeds = member_seeds(self.random_state, self.n_estimators)
         n_old = len(self.seeds_) if self._is_warm else 0
         forests, gains = [], np.zeros(len(bagger.bins.feature))
-        draws: int | None = bagger.fingerprint
+        draws: int | None = bagger.draws.fingerprint
         if self._is_warm:
             seeds[:n_old] = self.seeds_
             forests, gains = [Forest(*self._forest)], self._gains.copy()
             draws = draws if draws == self._draws else None
         if self.oob_score and draws is None:
             raise ValueError(
-                "With warm_start, oob_score needs the same rows, weights, bootstrap "
-                "and max_samples in every fit."
+                "With warm_start, oob_score needs the same rows, weights, groups, "
+                "bootstrap and max_samples in every fit."
             )
         step = _TREES_PER_REPORT * workers.n_threads if progress.watched else 1024
         batches = blocks(len(seeds) - n_old, step)
@@ -214,21 +253,27 @@ class _Bagging(TreeEnsemble):
         progress.follow(steps(), "trees", len(batches), fitted)
 
     def _score_out_of_bag(
-        self, bagger: Bagger, sample_weight: Any, workers: Workers
+        self, bagger: Bagger, tally: Any, sample_weight: Any, workers: Workers
     ) -> None:
         target, classes = bagger.training.target, getattr(self, "classes_", None)
-        weight = check_weights(sample_weight, len(target))
-        score = make_scorer(self.oob_score, target, weight, classes)
-        scores = []
-        for sums, votes in bagger.out_of_bag(
-            Forest(*self._forest), self.seeds_, workers
+        score = make_scorer(self.oob_score, target, sample_weight, classes)
+        # The sums are by row of X, so they hold only if those come in the same order.
+        about = [zlib.crc32(bagger.rows.order.data), repr(self.oob_score)]
+        if tally is None or tally[0] != about:
+            tally = about, np.zeros((self._n_outputs, len(target))), 0.0, []
+        _, sums, votes, scores = tally
+        forest, scores = Forest(*self._forest), list(scores)
+        for is_out, outputs in bagger.out_of_bag(
+            forest, self.seeds_, len(scores), workers
         ):
+            sums, votes = sums + outputs, votes + is_out
             try:
                 scores.append(score(sums, votes))
             except ValueError:  # the first few trees' rows may lack a class
                 if len(scores) + 1 == len(self.seeds_):
                     raise
                 scores.append(np.nan)
+        self._tally = (about, sums, votes, scores) if self.warm_start else None
         self.oob_scores_, self.oob_score_ = np.array(scores), scores[-1]
         means = sums / np.where(votes > 0, votes, np.nan)
         if classes is None:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from .._core.scores import usual_score
+from .._inputs.weights import check_weights
 from .._tree.base import both_classes
 
 _WANTS_PROBABILITIES = {"y_score", "y_proba", "y_prob"}
@@ -35,18 +36,27 @@ class _Classified(ClassifierMixin, BaseEstimator):
 
 
 def make_scorer(
-    metric: Any, target: np.ndarray, weight: np.ndarray | None, classes: Any
+    metric: Any, target: np.ndarray, sample_weight: Any, classes: Any
 ) -> Callable[[np.ndarray, np.ndarray], float]:
     """Make `score(sums, votes)`, which rates the rows that have a prediction."""
     model = _Regressed() if classes is None else _Classified(classes)
-    rate = _as_scorer(metric) if metric is not True else None
+    rate, weight = None, check_weights(sample_weight, len(target))
+    if not isinstance(metric, bool | np.bool_):
+        rate = _as_scorer(metric)
+        # A metric may be a sum, so it gets the weights in the user's unit.
+        weight = None if weight is None else np.asarray(sample_weight, np.float64)
+    is_weighted = rate is None or _takes_weights(metric)
 
     def score(sums: np.ndarray, votes: np.ndarray) -> float:
         rows = np.flatnonzero(votes if weight is None else votes * weight)
         if len(rows) < 2:
             return np.nan
         outputs, truth = sums[:, rows] / votes[rows], target[rows]
-        options = {} if weight is None else {"sample_weight": weight[rows]}
+        options = (
+            {"sample_weight": weight[rows]}
+            if is_weighted and weight is not None
+            else {}
+        )
         predictions = outputs[0] if classes is None else both_classes(outputs)
         if rate is not None:
             truth = truth if classes is None else classes[truth]
@@ -58,6 +68,14 @@ def make_scorer(
         )
 
     return score
+
+
+def _takes_weights(metric: Any) -> bool:
+    metric = get_scorer(metric)
+    if hasattr(metric, "get_metadata_routing"):  # a scorer knows what its metric takes
+        return "sample_weight" in metric.get_metadata_routing().score.requests
+    parameters = inspect.signature(metric).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _as_scorer(metric: Any) -> Callable[..., float]:

@@ -40,6 +40,8 @@ class Objective(NamedTuple):
     n_outputs: int
     signs: np.ndarray
     """Each bin column's monotonic constraint."""
+    rows_per_weight: np.ndarray
+    """How many rows a unit of each row's weight counts as. Empty if one."""
 
 
 class BoostedSeed(NamedTuple):
@@ -58,11 +60,12 @@ class Booster:
         self,
         objective: Objective,
         weights: tuple[np.ndarray, np.ndarray],
+        baseline: np.ndarray,
         recipe: Recipe,
         seed: int,
         n_threads: int,
     ) -> None:
-        data, _, target, loss, n_outputs, _ = objective
+        data, _, target, loss, n_outputs, *_ = objective
         self.total_weights = np.array([w.sum(dtype=np.float64) for w in weights])
         self.recipe = recipe._replace(
             max_leaves=min(recipe.max_leaves, len(target)),
@@ -70,7 +73,7 @@ class Booster:
         )
         n_cells = len(target) * len(data.n_bins)
         self.n_threads = min(n_threads, n_cells // _CELLS_PER_THREAD + 1)
-        self.baseline = np.array(loss.baseline(target, weights[0], n_outputs))
+        self.baseline = baseline
         shape = (n_outputs, len(target))
         by_output = (aligned_zeros(shape, t) for t in (float, np.float32, np.float32))
         rows = Rows._make(
@@ -78,7 +81,7 @@ class Booster:
         )
         rows.scores[:] = self.baseline[:, None]
         state = self._allocate(objective, rows, int(seed))
-        self.course = cast(Any, state.course)
+        self.course, self.flags = cast(Any, state.course), state.flags
         self.course["best_loss"] = np.inf
         noise = state.search_scratch.noise
         if recipe.noise:
@@ -94,7 +97,7 @@ class Booster:
         self.batches: list[BoostedSeed] = []
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
-        data, layout, target, loss, n_outputs, signs = objective
+        data, layout, target, loss, n_outputs, signs, rows_per_weight = objective
         n_rows, n_shards, n_leaves = len(target), self.n_threads, self.recipe.max_leaves
         n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * n_outputs
         shard_size = round_up(-(-n_rows // n_shards), SUM_BLOCK)
@@ -118,6 +121,7 @@ class Booster:
             rare=layout.rare,
             signs=np.pad(signs, (0, LANES)),
             rows=rows,
+            rows_per_weight=rows_per_weight,
             block_sums=np.zeros((-(-n_rows // SUM_BLOCK) + 1, n_sums)),
             tree=Growth.new(),
             branches=Branch.array(n_nodes),

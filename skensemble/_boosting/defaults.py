@@ -50,7 +50,7 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         min_rows=int(model.min_samples_leaf),
         l2=float(model.l2_regularization),
         subsample=float(model.subsample),
-        n_candidates=model._count_candidates(features),
+        n_candidates=model._count_candidates(features, math.ceil),
         constrained=constrained,
         noise=noise,
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,

@@ -11,7 +11,7 @@ from .._core.base import fit_method, public
 from .._core.docs import shared_docs
 from .._core.progress import Progress
 from .._core.workers import Workers
-from .._inputs.indexing import number_groups
+from .._inputs.indexing import check_groups
 from .._inputs.mixed import count_unordered
 from .._inputs.names import find_column, fitted_names
 from .._inputs.parameters import (
@@ -183,8 +183,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
     ) -> None:
         signs, validation = self._signs(bins), self._read_validation(*held)
         stops_early = self.n_estimators is None
-        if groups is not None:
-            groups = number_groups(check_target(groups, len(training.target), "groups"))
+        groups = check_groups(groups, len(training.target))
         if not stops_early or validation is not None:
             groups = None
         elif groups is not None and groups.max() == 0:
@@ -213,11 +212,15 @@ class _GradientBoosting(Staged, TreeEnsemble):
         if X is None or y is None:
             raise ValueError("X_val and y_val must be given together.")
         X = self._read(X)
-        n_rows = X.shape[0]
-        weight = check_weights(weight, n_rows)
+        weight = check_weights(weight, X.shape[0])
         if not hasattr(self, "classes_"):
-            return Validation(X, check_regression_target(y, n_rows, "y_val"), weight)
-        labels = check_target(y, n_rows, "y_val")
+            y = check_regression_target(y, X.shape[0], "y_val")
+            # A row without weight gets a harmless target.
+            y = y if weight is None else np.where(weight > 0, y, y[weight.argmax()])
+            return Validation(X, y, weight)
+        labels = check_target(y, X.shape[0], "y_val")
+        if weight is not None:
+            labels = labels[np.where(weight > 0, range(len(labels)), weight.argmax())]
         codes = class_codes(labels, self.classes_)
         if codes.min() < 0:
             raise ValueError(

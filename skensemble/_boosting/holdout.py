@@ -2,31 +2,40 @@
 
 import numpy as np
 
-from .._inputs.rows import COPIES_PER_DRAW, DistinctRows
+from .._inputs.rows import COMMON, COPIES_PER_DRAW, DistinctRows
 
 ONE_IN = 8
 
-_COMMON = 32
 
-
-def count_pieces(
-    rows: DistinctRows, hashes: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
+def count_pieces(rows: DistinctRows, sizes: np.ndarray) -> np.ndarray:
     """Return in how many pieces each distinct row may be held out.
 
     A row is held out whole, or it would be validated on itself. But one with many
-    copies is a common case, not one observation. So is one whose features, by their
-    `hashes`, recur with other targets; whole, it would contradict those that stay.
+    chance repeats is a common case, not one observation. So is one whose features
+    recur with other targets; whole, it would contradict those that stay.
     """
     copies = rows.copies
     if rows.n_draws == len(copies):
-        copies = np.where(copies < _COMMON, 1, copies)
+        copies = np.where(copies < COMMON, 1, copies)
     pieces = -(-copies // COPIES_PER_DRAW)
-    if len(heavy := np.flatnonzero(weight > 1.5)):
-        ordered, own = np.sort(hashes), hashes[heavy]
-        n_alike = np.searchsorted(ordered, own, "right") - np.searchsorted(ordered, own)
-        pieces[heavy[n_alike > 1]] = np.rint(weight[heavy[n_alike > 1]])
+    if pieces.max() > 1:
+        pieces[~rows.by_chance] = 1
+    if sizes.max() > 1.5 and (common := (sizes > 1.5) & rows.has_twin).any():
+        common &= rows.by_chance
+        pieces[common] = np.rint(sizes[common])
     return pieces.astype(np.int32)
+
+
+def find_too_heavy(
+    rows: DistinctRows, sizes: np.ndarray, pieces: np.ndarray
+) -> np.ndarray:
+    """Return the few rows that would decide the validation loss by themselves."""
+    if sizes.max() <= COMMON:
+        return np.empty(0, np.intp)
+    limits = [rows.capped(sizes, ratio).max() for ratio in (1 / COMMON, 1)]
+    return np.flatnonzero(
+        sizes > np.maximum(np.where(pieces > 1, *limits[::-1]), COMMON)
+    )
 
 
 def hold_out_rows(

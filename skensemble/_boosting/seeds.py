@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.workers import Workers
-from .._inputs.rows import distinct_rows, hash_table
-from .._simd.arrays import aligned_zeros, read_only, round_up
-from .._simd.hashing import hash_column
+from .._inputs.rows import DistinctRows
+from .._simd.arrays import aligned_zeros, round_up
 from .._tree.binning import bin_for_training
 from .._tree.kernels.binning import TILE, Bins
 from .._tree.kernels.histogram import NARROW, WIDE
@@ -16,7 +15,7 @@ from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, weight_in_rows
 from .booster import BoostedSeed, Booster, Objective
-from .holdout import count_pieces, hold_out_groups, hold_out_rows
+from .holdout import count_pieces, find_too_heavy, hold_out_groups, hold_out_rows
 from .kernels.state import Recipe
 from .losses import Loss
 
@@ -45,19 +44,29 @@ class BoostedSeeds:
         workers: Workers,
     ) -> None:
         self.workers, self.holds_out = workers, stops_early and validation is None
-        hashes = hash_table(training.X)
-        if groups is not None:  # equal rows of two groups must not merge
-            hash_column(read_only(groups + 1, np.float64), -2, hashes)
-        rows = distinct_rows(hashes, training.target, training.weight)
+        rows = DistinctRows(training.X, training.target, training.weight, groups)
         first = rows.first
         target = training.target[first]
         self.groups = None if groups is None else np.unique_inverse(groups[first])[1]
-        self.weight = weight_in_rows(rows).astype(np.float32)
+        self.weight = sizes = weight_in_rows(rows).astype(np.float32)
+        rows_per_weight = None
+        if training.class_factors is not None:
+            sizes = weight_in_rows(rows, training.factors_of(first))
+            # The most favoured class's rows weigh what they count as, and others less.
+            shares = training.favour(len(first))[target]
+            self.weight, rows_per_weight = (
+                (sizes * shares).astype(np.float32),
+                1 / shares,
+            )
+        self.too_heavy = np.empty(0, np.intp)
         if self.holds_out:
             self.classes = target.astype(np.int16) if training.n_classes else None
-            self.pieces = count_pieces(rows, hashes[first], self.weight)
+            self.pieces = count_pieces(rows, sizes)
+            self.too_heavy = find_too_heavy(rows, sizes, self.pieces)
             self.by_target = np.argsort(target, kind="stable").astype(np.int32)
-        del hashes, rows
+        X_after = None if validation is None else validation.X
+        self.data = bin_for_training(training, rows, bins, first, workers, X_after)
+        del rows, sizes
 
         self.loss, self.units = loss, loss.units(target)
         self.n_outputs = training.n_classes if training.n_classes > 2 else 1
@@ -71,9 +80,10 @@ class BoostedSeeds:
             self.weights[1, len(first) : len(target)] = held
         target = (target - self.units.offset) / self.units.scale
         self.target = self._padded(target, np.float64)
-        del target
-        X_after = None if validation is None else validation.X
-        self.data = bin_for_training(training.X, bins, first, workers, X_after)
+        self.rows_per_weight = np.empty(0, np.float32)
+        if rows_per_weight is not None:
+            self.rows_per_weight = np.zeros(len(self.target), np.float32)
+            self.rows_per_weight[: len(first)] = rows_per_weight
 
     @staticmethod
     def _padded(values: np.ndarray, dtype: type) -> np.ndarray:
@@ -87,6 +97,7 @@ class BoostedSeeds:
             rng = np.random.default_rng(seed)
             if self.groups is None:
                 held = hold_out_rows(rng, self.pieces, self.by_target, self.classes)
+                held[self.too_heavy] = 0
             else:
                 held = hold_out_groups(rng, self.groups, self.classes)
             if not held.any():  # too few rows to spare one
@@ -94,7 +105,11 @@ class BoostedSeeds:
             held *= self.weight
             weight = self._padded(self.weight - held, np.float32)
             held_weight = self._padded(held, np.float32)
-        return Booster(self.objective, (weight, held_weight), recipe, seed, n_threads)
+        usual = weight.copy() if len(self.too_heavy) else weight
+        usual[self.too_heavy] = 1  # the baseline must suit the rows that validate
+        baseline = np.array(self.loss.baseline(self.target, usual, self.n_outputs))
+        weights = weight, held_weight
+        return Booster(self.objective, weights, baseline, recipe, seed, n_threads)
 
     def train(
         self, recipe: Recipe, signs: np.ndarray, seeds: np.ndarray, step: int
@@ -105,7 +120,13 @@ class BoostedSeeds:
         is_narrow = self.loss.unit_hessian and is_count
         layout = lay_out(self.data, NARROW if is_narrow else WIDE)
         self.objective = Objective(
-            self.data, layout, self.target, self.loss, self.n_outputs, signs
+            self.data,
+            layout,
+            self.target,
+            self.loss,
+            self.n_outputs,
+            signs,
+            self.rows_per_weight,
         )
         self.running: dict[int, Booster] = {}
         self.finished: dict[int, BoostedSeed] = {}

@@ -8,7 +8,10 @@ from typing import Protocol, Self, TypeVar
 
 import joblib
 import numba
+import numpy as np
 from joblib.parallel import get_active_backend
+
+from .._simd.team import abandon
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,6 +25,7 @@ class Team(Protocol):
     """One booster and its threads, which hand over work inside a kernel."""
 
     n_threads: int
+    flags: np.ndarray
 
     def lead(self, n_rounds: int) -> None:
         """Add up to `n_rounds` rounds."""
@@ -121,7 +125,11 @@ class Workers:
                     over[k].set()
             while not over[k].is_set():
                 checkpoint()
-                teams[k].assist(thread)
+                try:
+                    teams[k].assist(thread)
+                except BaseException:
+                    abandon(teams[k].flags, thread)
+                    raise
 
         # Leaders come first, so no assistant waits for one that has no thread.
         tasks = [(t, k) for k, team in enumerate(teams) for t in range(team.n_threads)]

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import indexable
 
-from .targets import class_codes
+from .columns import Columns
+from .targets import check_target, class_codes
 
 
 def refuse_lazy(X: Any) -> None:
@@ -59,8 +60,39 @@ def take_metadata(
     }
 
 
+def as_numbers(X: Any) -> Any:
+    """Return a table of numbers whose rows are equal where those of X are."""
+    if sparse.issparse(X):
+        return (
+            sparse.csr_array(X, dtype=np.float64).tocoo().tocsr()
+        )  # in canonical form
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        columns = [series.to_numpy() for series in frame.iter_columns()]
+    else:
+        X = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+        columns = list(X.reshape(len(X), -1).T)
+    return Columns(map(_as_codes, columns or [np.zeros(count_rows(X))]))
+
+
+def _as_codes(column: np.ndarray) -> np.ndarray:
+    if column.ndim == 1 and column.dtype.kind in "biuf":
+        return column
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(repr(v), len(codes)) for v in column.tolist()])
+
+
 def number_groups(groups: np.ndarray) -> np.ndarray:
     """Number the groups from 0, in sorted order."""
     if groups.dtype.kind == "O":  # sorting every string is slow
         return class_codes(groups, np.array(sorted(set(groups)), dtype=object))
     return np.unique(groups, return_inverse=True)[1]
+
+
+def check_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Return each row's group as a number, or None if there are no groups."""
+    return (
+        None
+        if groups is None
+        else number_groups(check_target(groups, n_rows, "groups"))
+    )

@@ -2,7 +2,6 @@
 
 import functools
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -134,26 +133,24 @@ def _place_between(positions: np.ndarray) -> None:
         positions[:] = np.interp(np.arange(len(positions)), known, positions[known])
 
 
-def warn_of_unseen(
+def describe_unseen(
     column: Levels, positions: np.ndarray, expected: float, name: Any
-) -> None:
-    """Warn if far more rows than the `expected` share have an unknown level."""
+) -> str:
+    """Say so if far more rows than the `expected` share have an unknown level."""
     unknown = positions != positions
     if not np.count_nonzero(unknown):
-        return
+        return ""
     codes = column.codes[unknown & (column.codes >= 0)]
     n_rows = len(positions)
     limit = n_rows * min(2 * expected + 0.05, (1 + expected) / 2)
     if len(codes) <= limit:
-        return
+        return ""
     blanks = [k for k in np.unique(codes) if is_blank(column.values[k])]
     codes = codes[~np.isin(codes, blanks)]
     if len(codes) > limit and special.bdtrc(len(codes) - 1, n_rows, expected) < 1e-3:
-        warnings.warn(
+        return (
             f"In column {name!r}, {len(codes) / n_rows:.0%} of the rows have levels "
             f"unseen in fit, such as {column.values[codes[0]]!r}, where up to "
-            f"{expected:.1%} were to be expected. They count as missing. Check their "
-            "spelling, or fit on rows that have them.",
-            UserWarning,
-            stacklevel=2,
+            f"{expected:.1%} were to be expected."
         )
+    return ""

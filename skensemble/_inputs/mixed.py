@@ -9,6 +9,7 @@ How a fitted estimator reads column `j` is said by four attributes:
   on a warning only.
 """
 
+import warnings
 from itertools import pairwise
 from typing import Any
 
@@ -102,8 +103,13 @@ def upgrade_reading(estimator: Any) -> None:
         estimator._ordered, estimator._unseen = [], {}
 
 
-def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
-    """Read a table as `learn_table` did. Only the features `used` must be readable."""
+def read_table(
+    estimator: Any, X: Any, used: np.ndarray | None = None, must_know: bool = False
+) -> Any:
+    """Read a table as `learn_table` did. Only the features `used` must be readable.
+
+    Many unseen levels get a warning; in rows to learn from, `must_know`, an error.
+    """
     categories = estimator.categories_
     is_plain = categories.count(None) == len(categories) and not estimator._times
     if is_plain and is_ready(estimator, X):
@@ -114,12 +120,16 @@ def read_table(estimator: Any, X: Any, used: np.ndarray | None = None) -> Any:
     needed = range(len(names)) if used is None else set(used.tolist())
     blank = np.full(table.shape[0], np.nan, np.float32)
     return Columns(
-        _read_column(estimator, j, column, names[j]) if j in needed else blank
+        _read_column(estimator, j, column, names[j], must_know)
+        if j in needed
+        else blank
         for j, column in enumerate(_as_columns(table))
     )
 
 
-def _read_column(estimator: Any, j: int, column: Column, name: Any) -> np.ndarray:
+def _read_column(
+    estimator: Any, j: int, column: Column, name: Any, must_know: bool
+) -> np.ndarray:
     categories, kind = estimator.categories_[j], estimator._times.get(j)
     if categories is None and kind is None:
         if isinstance(column, np.ndarray):
@@ -135,7 +145,14 @@ def _read_column(estimator: Any, j: int, column: Column, name: Any) -> np.ndarra
         return columns.as_numbers(column, name)
     column = columns.as_levels(column, name)
     positions = levels.encode(column, categories, name, j in estimator._ordered)
-    levels.warn_of_unseen(column, positions, estimator._unseen.get(j, 1.0), name)
+    expected = estimator._unseen.get(j, 1.0)
+    if news := levels.describe_unseen(column, positions, expected, name):
+        if must_know:
+            raise ValueError(
+                f"{news} A warm start cannot learn them. Fit anew on all rows."
+            )
+        advice = "They count as missing. Check their spelling, or fit on such rows."
+        warnings.warn(f"{news} {advice}", UserWarning, stacklevel=2)
     return positions
 
 

@@ -4,27 +4,56 @@ Random draws are made from this order. So a whole-number weight equals repeating
 the row, a zero weight equals dropping it, and shuffling a table changes nothing.
 """
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._simd.arrays import blocks, float_type, read_only
 from .._simd.hashing import hash_column, hash_rows, hash_sparse_rows
+from .chance import is_crowded
+from .weights import cap_heavy_rows
 
 COPIES_PER_DRAW = 5
 """Up to this many copies a row on average, repeating rows equals weighting them."""
+COMMON = 32
+"""So many typical rows' weight may be a common case, and not one observation."""
+
+_MANY_ROWS = 100
 
 
-class DistinctRows(NamedTuple):
-    """The distinct (features, target) pairs that have weight."""
+class DistinctRows:
+    """The distinct (features, target) pairs that have weight, by their 64-bit hash.
 
-    order: np.ndarray
-    """Every row with weight, copies side by side."""
-    starts: np.ndarray
-    """Where each distinct row starts in `order`."""
-    weight: np.ndarray
-    """Each distinct row's total weight."""
+    `hashes` are those of `hash_table`. Equal rows of two `groups` stay apart.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        target: np.ndarray,
+        weight: np.ndarray | None,
+        groups: np.ndarray | None = None,
+        hashes: np.ndarray | None = None,
+    ) -> None:
+        self._X, self._target = X, target
+        self._hashes = hash_table(X) if hashes is None else hashes
+        keys = self._hashes.copy()
+        if groups is not None:
+            hash_column(read_only(groups + 1, np.float64), -2, keys)
+        hash_column(read_only(target, np.float64), -1, keys)
+        order = np.argsort(keys)
+        self.order = order = order if weight is None else order[weight[order] > 0]
+        """Every row with weight, copies side by side."""
+        keys = keys[order]
+        self.starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+        """Where each distinct row starts in `order`."""
+        self.weight = (
+            self.copies.astype(np.float64)
+            if weight is None
+            else np.add.reduceat(weight[order], self.starts)
+        )
 
     @property
     def first(self) -> np.ndarray:
@@ -37,14 +66,52 @@ class DistinctRows(NamedTuple):
         return np.diff(self.starts, append=len(self.order))
 
     @property
+    def hashes(self) -> np.ndarray:
+        """The hash of each distinct row's features."""
+        return self._hashes[self.first]
+
+    @cached_property
+    def has_twin(self) -> np.ndarray:
+        """Whether a row's features recur in another distinct row."""
+        _, _, places, counts = np.unique_all(self.hashes)
+        return counts[places] > 1
+
+    @cached_property
+    def by_chance(self) -> np.ndarray:
+        """Whether a row's repeats would be observations of their own, not copies.
+
+        Chance must explain both its features and its target. Features that recur with
+        another target are such, and so are all in a table with few kinds of rows. One
+        to three rows that tower over all others are common cases too.
+        """
+        first, target = self.first, self._target[self.first]
+        kinds = np.sort(np.unique_all(self.hashes).indices)
+        explained: Any = self.has_twin.all() or is_crowded(self._X, first[kinds])
+        if self.has_twin.any():
+            values, _, places, counts = np.unique_all(target)
+            is_discrete = is_crowded(values[:, None], np.arange(len(values)))
+            recurs = is_discrete | (counts[places] > 1)
+            explained = np.where(self.has_twin, recurs, explained)
+        towers = self.weight > COPIES_PER_DRAW * np.median(self.weight)
+        return explained | (towers & (towers.sum() <= 3))
+
+    @cached_property
     def n_draws(self) -> int:
         """The size of an epoch or a bootstrap, whatever the weights' scale.
 
-        It is the number of distinct rows, and rises toward the number of all rows
-        in a table of mostly duplicates, whose rare rows would else be missed.
+        It is the number of distinct rows. It rises toward the number of all rows in
+        a table of mostly chance repeats, whose rare rows would else be missed.
         """
         n_distinct = len(self.starts)
-        return max(n_distinct, len(self.order) - (COPIES_PER_DRAW - 1) * n_distinct)
+        if len(self.order) <= COPIES_PER_DRAW * n_distinct:
+            return n_distinct
+        n_observed = int(np.where(self.by_chance, self.copies, 1).sum())
+        return max(n_distinct, n_observed - (COPIES_PER_DRAW - 1) * n_distinct)
+
+    def capped(self, weight: np.ndarray, ratio: float) -> np.ndarray:
+        """Apply `cap_heavy_rows`, unless the table is small or mostly repeats."""
+        is_sample = _MANY_ROWS <= len(self.starts) == self.n_draws
+        return cap_heavy_rows(weight, ratio) if is_sample else weight
 
 
 def hash_table(X: Any) -> np.ndarray:
@@ -59,21 +126,3 @@ def hash_table(X: Any) -> np.ndarray:
         for part in blocks(len(X), max(2**22 // X.shape[1], 1)):
             hash_rows(read_only(X[part], float_type(X)), hashes[part])
     return hashes
-
-
-def distinct_rows(
-    hashes: np.ndarray, target: np.ndarray, weight: np.ndarray | None
-) -> DistinctRows:
-    """Sort rows by the 64-bit hash of their features and target, and merge equals."""
-    hashes = hashes.copy()
-    hash_column(read_only(target, np.float64), -1, hashes)
-    order = np.argsort(hashes)
-    if weight is not None:
-        order = order[weight[order] > 0]
-    hashes = hashes[order]
-    starts = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1]]))
-    if weight is None:
-        total = np.diff(starts, append=len(order)).astype(np.float64)
-    else:
-        total = np.add.reduceat(weight[order], starts)
-    return DistinctRows(order, starts, total)

@@ -1,16 +1,20 @@
 """Sample weights and class weights."""
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
+
+_ROUNDING = 1e-6  # a few steps in float32
+_MAX_LEAST_COUNT = 100
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """Return float64 weights of which the largest is in [1, 2), or None if equal.
 
-    Weights that are equal apart from zeros become ones and zeros. Others are
-    scaled by a power of two, so sums of whole-number weights stay exact.
+    Weights that are counts in some unit become those counts, times a power of two.
+    So their sums are exact, and the same whatever the unit and its rounding.
     """
     if sample_weight is None:
         return None
@@ -33,11 +37,25 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         )
     if largest == 0:
         raise ValueError("sample_weight is zero for every row; no weight is left.")
-    if smallest == largest:
+    weight = _as_whole_numbers(weight)
+    if weight.min() == (largest := weight.max()):
         return None
-    if np.all((weight == 0) | (weight == largest)):
-        return weight / largest
     return np.ldexp(weight, 1 - np.frexp(largest)[1])
+
+
+def _as_whole_numbers(weight: np.ndarray) -> np.ndarray:
+    """Return the counts that weights stand for in any unit, or else the weights."""
+    unit, multiple = weight.min(where=weight > 0, initial=np.inf), 1
+    while multiple <= _MAX_LEAST_COUNT and weight.max() / 2**53 < unit:
+        counts = weight / unit * multiple
+        misses = np.abs(counts - np.rint(counts)) > _ROUNDING * counts
+        if not misses.any():
+            return np.rint(counts)
+        fraction = Fraction(counts[misses.argmax()]).limit_denominator(_MAX_LEAST_COUNT)
+        if fraction.denominator == 1:
+            break
+        multiple *= fraction.denominator
+    return weight
 
 
 def cap_heavy_rows(weight: np.ndarray, ratio: float) -> np.ndarray:

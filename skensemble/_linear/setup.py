@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._core.workers import Workers
 from .._inputs.parameters import FLAG, NONE, POSITIVE, integer, one_of, real
-from .._inputs.rows import distinct_rows
+from .._inputs.rows import DistinctRows
 from .._inputs.targets import check_target, class_codes, encode_classes
 from .._inputs.weights import apply_class_weight, cap_heavy_rows, check_weights
 from . import coefficients
@@ -186,7 +186,7 @@ def set_up(
     moments = measure(X, weight)
     if not (np.maximum(abs(moments.mean), moments.variance**0.5) < MAX_VALUE).all():
         refuse_values(model, X if weight is None else X[weight > 0])
-    distinct = distinct_rows(hashes, codes, weight)
+    distinct = DistinctRows(X, codes, weight, hashes=hashes)
     added, n_rows = float(_total_weight(model, examples, weight)), len(distinct.order)
     total, deserved = before.total_weight + added, float(distinct.n_draws)
     if before.moments:

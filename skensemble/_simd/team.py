@@ -108,3 +108,9 @@ def teamwork(work: Callable[[Any, int, int], None]) -> tuple[Any, Any]:
         return True
 
     return run, assist
+
+
+def abandon(flags: np.ndarray, shard: int) -> None:
+    """Let the leader go on, after an error in the middle of a shard."""
+    if flags[shard, 0] == _CLAIMED:
+        flags[shard, 0] = _DONE

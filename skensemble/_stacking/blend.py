@@ -10,7 +10,7 @@ from .._core.base import Ensemble, fit_method, public
 from .._core.docs import numeric_docs
 from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
-from .._inputs.rows import distinct_rows, hash_table
+from .._inputs.rows import DistinctRows
 from .._inputs.targets import (
     check_regression_target,
     check_target,
@@ -32,7 +32,7 @@ def _as_counts(table: np.ndarray, y: np.ndarray, weight: Any) -> np.ndarray:
     The prior then weighs the same whatever their scale, and whether a row is
     repeated or weighted. Rounding lets copies match that differ in the last bits.
     """
-    n_draws = distinct_rows(hash_table(table.astype(np.float32)), y, weight).n_draws
+    n_draws = DistinctRows(table.astype(np.float32), y, weight).n_draws
     weight = np.ones(len(y)) if weight is None else weight
     return weight * (n_draws / weight.sum())
 

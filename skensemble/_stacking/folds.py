@@ -9,8 +9,9 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._core.meta import Dataset, naming, predicted_codes
 from .._inputs.folds import Fold, split_rows
-from .._inputs.indexing import number_groups, take_rows
+from .._inputs.indexing import as_numbers, number_groups, take_rows
 from .._inputs.routing import requested
+from .._inputs.rows import DistinctRows
 
 N_FOLDS = 5
 
@@ -43,13 +44,24 @@ def make_folds(cv: Any, data: Dataset, random_state: Any) -> list[Fold]:
     return folds
 
 
+def _copy_groups(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Name each row by the first of its copies, which must share its fold."""
+    distinct = DistinctRows(as_numbers(data.X), data.y, data.weight)
+    groups = np.arange(len(data.y))
+    if len(distinct.starts) < len(rows):
+        first = np.minimum.reduceat(distinct.order, distinct.starts)
+        is_copy = ~distinct.by_chance.repeat(distinct.copies)
+        groups[distinct.order[is_copy]] = first.repeat(distinct.copies)[is_copy]
+    return groups[rows]
+
+
 def _shuffled_folds(data: Dataset, random_state: Any) -> list[Fold]:
     """Deal rows or groups to the folds like cards, one class after another.
 
     Unlike scikit-learn's splitters, this takes classes and tables of any size.
     """
     rows = data.weighted_rows
-    groups = np.arange(len(rows)) if data.groups is None else data.groups[rows]
+    groups = _copy_groups(data, rows) if data.groups is None else data.groups[rows]
     groups = number_groups(groups)
     sizes = np.bincount(groups)
     if len(sizes) < 2:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._inputs.rows import distinct_rows, hash_table
+from .._inputs.rows import DistinctRows
 from .._inputs.weights import cap_heavy_rows
 
 _SWAY = 3
@@ -39,7 +39,7 @@ def sample_rows(
     They come in the order of their hashes, which is as good as shuffled, and the
     same whether a row is repeated or weighted.
     """
-    rows = distinct_rows(hash_table(X), target, weight)
+    rows = DistinctRows(X, target, weight)
     weight = rows.weight[:limit]
     return rows.first[:limit], weight / weight.mean()
 

@@ -52,6 +52,8 @@ class TreeEnsemble(Ensemble):
     _sparse_fit = _sparse_gaps = False
     """Whether the table was sparse, and then if it had NaN. Exports need to know."""
     _grow: Callable[..., None]
+    _n_classes = 0
+    """Saved apart from `classes_`, to notice if that is damaged."""
     max_bins: int
     n_jobs: int | None
     _bins: tuple[np.ndarray, ...]
@@ -91,6 +93,7 @@ class TreeEnsemble(Ensemble):
                 X, check_regression_target(y, n_rows), weight, n_levels, 0
             )
         self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
+        self._n_classes = len(self.classes_)
         class_weight = getattr(self, "class_weight", None)
         combined = apply_class_weight(class_weight, self.classes_, codes, weight)
         before, after = np.bincount(codes, weight), np.bincount(codes, combined)
@@ -105,7 +108,7 @@ class TreeEnsemble(Ensemble):
         self._bins = tuple(bins)
         return bins
 
-    def _count_candidates(self, max_features: Any) -> int:
+    def _count_candidates(self, max_features: Any, rounding: Any = int) -> int:
         """Return how many bin columns a split may choose from."""
         n = self.n_features_in_
         if isinstance(max_features, str):
@@ -116,7 +119,7 @@ class TreeEnsemble(Ensemble):
                     f"max_features is {wanted}, but X has only {n} feature(s)."
                 )
         else:
-            wanted = int((max_features or 1.0) * n)
+            wanted = rounding((max_features or 1.0) * n)
         return max(round(max(wanted, 1) / n * len(Bins(*self._bins).feature)), 1)
 
     def _finished(
@@ -147,6 +150,7 @@ class TreeEnsemble(Ensemble):
     def _upgrade_format_1(self) -> None:
         super()._upgrade_format_1()
         upgrade_reading(self)
+        self._n_classes = len(getattr(self, "classes_", ()))
 
     def _check_loaded(self) -> None:
         if not hasattr(self, "_forest"):
@@ -155,13 +159,17 @@ class TreeEnsemble(Ensemble):
         self._forest = tuple(map(read_only, self._forest))
         if not self._is_sound():
             raise ValueError(
-                f"This saved {type(self).__name__} is damaged: its tree arrays would "
-                "index out of bounds."
+                f"This saved {type(self).__name__} is damaged: its trees do not fit "
+                "its bins or its classes."
             )
 
     def _is_sound(self) -> bool:
         forest, bins, n = Forest(*self._forest), Bins(*self._bins), self.n_features_in_
-        return len(self.categories_) == n and is_sound(forest, bins, n, self._n_outputs)
+        return (
+            len(self.categories_) == n
+            and len(getattr(self, "classes_", ())) == self._n_classes != 1
+            and is_sound(forest, bins, n, self._n_outputs, self._one_output_a_tree)
+        )
 
 
 def both_classes(second: np.ndarray) -> np.ndarray:

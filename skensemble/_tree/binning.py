@@ -11,11 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from .._core.workers import Workers
+from .._inputs.rows import DistinctRows
 from .._simd.arrays import aligned_zeros, blocks, float_type, read_only, round_up
 from .._simd.vector import LANES
+from .doubt import doubt_by_column
 from .kernels import binning as kernels
 from .kernels.binning import N_BINS, TILE, Binned, Bins
 from .kernels.nodes import MAX_COLUMNS
+from .training import TrainingSet
 
 LEVELS_PER_COLUMN = N_BINS - 3
 """One bin is for missing values, and two for the levels of other columns."""
@@ -189,9 +192,18 @@ class Binner:
 
 
 def bin_for_training(
-    X: Any, bins: Bins, rows: np.ndarray, workers: Workers, X_after: Any = None
+    training: TrainingSet,
+    distinct: DistinctRows,
+    bins: Bins,
+    rows: np.ndarray,
+    workers: Workers,
+    X_after: Any = None,
 ) -> Binned:
-    """Bin the given rows of X, in that order, and then all rows of `X_after`."""
+    """Bin the given training rows, in that order, and then all rows of `X_after`."""
+    X, doubts = (
+        training.X,
+        np.pad(doubt_by_column(training, distinct, bins), (0, LANES)),
+    )
     n_columns, n_rows = len(bins.feature), len(rows)
     n_after = 0 if X_after is None else X_after.shape[0]
     by_column = empty_bins(n_columns, max(X.shape[0], n_rows + n_after, TILE))
@@ -209,4 +221,4 @@ def bin_for_training(
         lambda part: kernels.transpose(by_column, by_row, part.start, part.stop),
         blocks(n_rows, max(_BLOCK_CELLS // n_columns, TILE)),
     )
-    return Binned(by_column, by_row, count_bins(bins), bins.categorical)
+    return Binned(by_column, by_row, count_bins(bins), bins.categorical, doubts)

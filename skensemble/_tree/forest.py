@@ -117,7 +117,9 @@ def search_scratch(n_classes: int = 0) -> split.SplitScratch:
     )
 
 
-def is_sound(forest: Forest, bins: Bins, n_features: int, n_outputs: int) -> bool:
+def is_sound(
+    forest: Forest, bins: Bins, n_features: int, n_outputs: int, one_output_a_tree: bool
+) -> bool:
     """Tell whether every index that prediction follows is in bounds."""
     typed = zip((*forest, *bins), (*_FOREST_TYPES, *_BINS_TYPES), strict=True)
     if not all(isinstance(a, np.ndarray) and a.dtype == kind for a, kind in typed):
@@ -136,7 +138,7 @@ def is_sound(forest: Forest, bins: Bins, n_features: int, n_outputs: int) -> boo
         and starts[:1].tolist() == [[0, 0, 0]]
         and starts[-1].tolist() == ends
         and np.all(np.diff(starts, axis=0) >= [1, 0, 1])
-        and _nodes_are_sound(forest, n_bins, n_outputs)
+        and _nodes_are_sound(forest, n_bins, n_outputs, one_output_a_tree)
     )
 
 
@@ -144,13 +146,15 @@ def _within(indices: np.ndarray, stop: np.ndarray | int) -> bool:
     return bool(np.all((indices >= 0) & (indices < stop)))
 
 
-def _nodes_are_sound(forest: Forest, n_bins: np.ndarray, n_outputs: int) -> bool:
+def _nodes_are_sound(
+    forest: Forest, n_bins: np.ndarray, n_outputs: int, one_output_a_tree: bool
+) -> bool:
     sizes = np.diff(forest.starts, axis=0)
     tree = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes[:, NODES])
     is_leaf = forest.nodes[:, CHILD] < 0
 
     output, value = forest.nodes[is_leaf].T
-    every = output == ALL_OUTPUTS
+    every = (output == ALL_OUTPUTS) & (not one_output_a_tree)
     n_starts = sizes[tree[is_leaf], VALUES] - every * (n_outputs - 1)
     if not (_within(output[~every], n_outputs) and _within(~value, n_starts)):
         return False

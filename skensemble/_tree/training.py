@@ -8,6 +8,8 @@ import numpy as np
 from .._inputs.rows import COPIES_PER_DRAW, DistinctRows
 from .kernels.binning import Bins
 
+_MAX_DOMINANCE = 1000  # past it, lighter rows would vanish in 32-bit sums
+_LEAST_ROWS_A_CLASS = 16
 _MAX_TOTAL = 2.0**29  # counts are summed in int32
 _LEAST = 1e-15  # and products of two weights taken in float32
 
@@ -24,22 +26,41 @@ class TrainingSet(NamedTuple):
     class_factors: np.ndarray | None = None
     """By how much class weights raised each class's share of the weight."""
 
+    def factors_of(self, rows: np.ndarray) -> np.ndarray | float:
+        """Return the part of some rows' weight that class weights gave them."""
+        factors = self.class_factors
+        return 1.0 if factors is None else factors[self.target[rows]]
 
-def weight_in_rows(rows: DistinctRows) -> np.ndarray:
+    def favour(self, n_rows: int) -> np.ndarray:
+        """Return the class factors, scaled so that the most favoured class has 1.
+
+        It has more, if the rows would else weigh under 16 a class in all.
+        """
+        assert self.class_factors is not None
+        most = max(n_rows / _LEAST_ROWS_A_CLASS / self.n_classes, 1)
+        return np.maximum(
+            self.class_factors / min(self.class_factors.max(), most), _LEAST
+        )
+
+
+def weight_in_rows(rows: DistinctRows, factors: np.ndarray | float = 1.0) -> np.ndarray:
     """Scale the distinct rows' weights so that a typical row weighs 1.
 
     Leaf sizes and penalties are in this unit, so the weights' scale is of no
-    account, and one heavy row does not make the others count as nothing.
+    account, and one heavy row does not make the others count as nothing. With
+    the `factors` of class weights, it is how many rows each counts as in a leaf.
     """
-    weight, total, n = rows.weight, rows.weight.sum(), len(rows.weight)
-    unit = weight.min()
-    if rows.n_draws > n:  # mostly duplicates
-        unit = total / len(rows.order)
-    elif total > COPIES_PER_DRAW * n * unit or np.any(
-        weight / unit != np.rint(weight / unit)
-    ):  # not counts
+    weight = rows.capped(rows.weight / factors, _MAX_DOMINANCE)
+    total, n, unit = weight.sum(), len(weight), weight.min()
+    if rows.n_draws > n:  # mostly chance repeats
+        unit = np.median((weight / rows.copies).repeat(rows.copies))
+    elif total > COPIES_PER_DRAW * n * unit or not _are_whole(weight / unit):
         unit = np.partition(weight, (n - 1) // 2)[(n - 1) // 2]
     return np.maximum(weight / max(unit, total / _MAX_TOTAL), _LEAST)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.abs(values - np.rint(values)).max() < 1e-9)
 
 
 def target_scale(target: np.ndarray) -> float:

@@ -232,3 +232,39 @@ def test_a_rare_class_with_a_large_weight_is_still_left_out():
     )
     assert not np.isnan(model.fit(X, y).oob_decision_function_).any()
     assert model.oob_score_ < 0.6
+
+
+def test_a_warm_start_scores_only_its_new_trees():
+    calls = []
+
+    def metric(y_true, y_pred):
+        calls.append(None)
+        return metrics.r2_score(y_true, y_pred)
+
+    (X, y), settings = numbers(), {"oob_score": metric, "random_state": 0}
+    warm = BaggingTreeRegressor(warm_start=True, **settings)
+    for n_trees in range(1, 21):
+        warm.set_params(n_estimators=n_trees).fit(X, y)
+    assert len(calls) == 20
+    warm.set_params(n_estimators=21).fit(X[::-1], y[::-1])
+    whole = BaggingTreeRegressor(21, **settings).fit(X[::-1], y[::-1])
+    assert_array_equal(warm.oob_prediction_, whole.oob_prediction_)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x": lambda X: X["x"] + 9}, "'x'.*outside the range"),
+        ({"same": np.arange(600)}, "'same'.*outside the range"),
+        (
+            {"town": lambda X: X["town"].cat.rename_categories("new {}".format)},
+            "'town'.*unseen",
+        ),
+    ],
+)
+def test_a_warm_start_refuses_rows_that_its_bins_cannot_learn(change, message):
+    (X, y), (X_next, y_next) = mixed(), mixed(seed=1)
+    model = BaggingTreeRegressor(2, warm_start=True).fit(X.assign(same=0), y)
+    model.set_params(n_estimators=4).fit(X_next := X_next.assign(same=0), y_next)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(n_estimators=6).fit(X_next.assign(**change), y_next)

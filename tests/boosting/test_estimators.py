@@ -196,3 +196,9 @@ def test_rows_with_equal_features_and_other_targets_do_not_stop_it_early():
             np.mean((model.predict_proba(X)[:, 1] - truth) ** 2) / truth.var()
         )
     assert np.mean(errors) < 0.15
+
+
+def test_a_share_of_the_features_is_rounded_up():
+    X, y = prebinned()
+    share, count = (booster(0, 5, max_features=m).fit(X, y) for m in (0.4, 3))
+    assert_array_equal(share.predict(X), count.predict(X))

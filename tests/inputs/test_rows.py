@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from skensemble._inputs.columns import Columns
-from skensemble._inputs.rows import distinct_rows, hash_table
+from skensemble._inputs.rows import DistinctRows, hash_table
 
 cells = st.sampled_from([0.0, -0.0, 1.0, 2.0, -2.0, np.nan, np.inf])
 tables = arrays(
@@ -30,7 +30,7 @@ def test_a_hash_depends_on_the_values_alone(X):
 def test_duplicates_merge_as_in_pandas(table):
     X, y = table[:, 1:], np.isfinite(table[:, 0])
     weight = (np.arange(len(X)) + 1.0) % 3
-    rows = distinct_rows(hash_table(X), y, weight)
+    rows = DistinctRows(X, y, weight)
     frame = pd.DataFrame(X).assign(y=y)
     totals = pd.Series(weight).groupby([frame[c] for c in frame], dropna=False)
     assert_array_equal(rows.weight, totals.transform("sum")[rows.first])

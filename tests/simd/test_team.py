@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from skensemble._core.workers import Workers, checkpoint
 from skensemble._simd.jit import helper, kernel
 from skensemble._simd.pointers import by_reference
 from skensemble._simd.team import make_flags, teamwork
@@ -66,3 +67,39 @@ def test_each_shard_of_each_task_is_done_once_and_in_order(n_shards, n_assistant
         thread.join()
     assert_array_equal(relay.values, expected)
     assert turns.sum() == (len(expected) - 1) * n_shards
+
+
+@helper
+def fail_as_assistant(relay, task, shard):
+    if relay.thread:
+        raise ValueError("in an assistant")
+
+
+run_failing, assist_failing = teamwork(fail_as_assistant)
+
+
+@kernel
+def take_part_and_fail(state):
+    relay = by_reference(state)
+    if state.thread:
+        assist_failing(relay, state.thread)
+    else:
+        for task in range(10_000):
+            run_failing(relay, task, True)
+
+
+class FailingTeam:
+    n_threads, flags = 2, make_flags(2)
+
+    def lead(self, n_rounds):
+        while True:
+            checkpoint()
+            self.assist(0)
+
+    def assist(self, thread):
+        take_part_and_fail(Relay(self.flags, np.empty(0), thread, np.empty(0)))
+
+
+def test_an_error_in_an_assistant_reaches_the_caller():
+    with Workers(2) as workers, pytest.raises(ValueError, match="in an assistant"):
+        workers.run_teams([FailingTeam()], 1)

@@ -40,18 +40,22 @@ def fill_sparse(cells, rare, n_lanes, rows, stats, sums, width):
 @kernel
 def search(cells, n_bins, is_set, sums, min_rows, n_classes, scratch, gains):
     width = NARROW if n_classes else WIDE
-    node = split.plain_node(*sums, width, min_rows, n_classes, 0)
+    node = split.plain_node(*sums, width, min_rows, n_classes, 0, 0.0)
     signs = splat(np.float32(0), LANES)
-    found = split.best_cuts(cells, n_bins, 2**LANES - 1, is_set, node, signs, scratch)
+    found = split.best_cuts(
+        cells, n_bins, 2**LANES - 1, is_set, node, signs, signs, scratch
+    )
     store(gains, 0, found[0])
 
 
 @kernel
 def search_and_keep(cells, group, sums, scratch, best):
-    node = split.plain_node(*sums, WIDE, 1, 0, 0)
+    node = split.plain_node(*sums, WIDE, 1, 0, 0, 0.0)
     signs, is_set = splat(np.float32(0), LANES), group.categorical > 0
     lanes = (1 << group.n_lanes) - 1
-    found = split.best_cuts(cells, group.n_bins, lanes, is_set, node, signs, scratch)
+    found = split.best_cuts(
+        cells, group.n_bins, lanes, is_set, node, signs, signs, scratch
+    )
     split.keep_best(best, cells, group, found, node, scratch, np.uint64(0))
 
 

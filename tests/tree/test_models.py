@@ -286,3 +286,21 @@ def test_odd_problems_get_a_sound_model(problem):
     if predictions.ndim == 2:
         assert_allclose(predictions.sum(axis=1), 1)
     assert_array_equal(output(pickle.loads(pickle.dumps(model)), X), predictions)
+
+
+@every_case
+def test_damaged_classes_or_leaves_are_refused_on_load(kind, n_classes):
+    X, y = mixed()
+    model = seeded(kind, 5).fit(X, as_classes(y, n_classes))
+    damaged = [
+        copy.copy(model) for _ in range(bool(n_classes) + model._one_output_a_tree)
+    ]
+    if n_classes:
+        damaged[0].classes_ = model.classes_[:-1]
+    if model._one_output_a_tree:
+        nodes = model._forest[0].copy()
+        nodes[-1, 0] = 2047
+        damaged[-1]._forest = (nodes, *model._forest[1:])
+    for each in damaged:
+        with pytest.raises(ValueError, match="damaged"):
+            pickle.loads(pickle.dumps(each))

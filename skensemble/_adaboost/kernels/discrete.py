@@ -126,7 +126,9 @@ def _search(s: DiscreteState, shard: int) -> None:
     is_rebuilt, signs = first.side == BOTH_SIDES, splat(np.float32(0), LANES)
     total_0, total_1 = int(first.total * FULL_SCALE), int(second.total * FULL_SCALE)
     total = total_0 + total_1
-    node = split.plain_node(total_1 - total_0, total, total, NARROW, _ROUNDING, 0, 0)
+    sums = total_1 - total_0, total, total
+    chance_gain = 4.0 * total_0 * total_1 * s.rounds.latest.level_noise
+    node = split.plain_node(*sums, NARROW, _ROUNDING, 0, 0, chance_gain)
     best.gain, best.column, best.rule, best.sides[:] = -1, 0, -1, 0
     for group in s.groups[shard :: len(s.stumps)]:
         n_bins, is_set = group.n_bins, group.categorical > 0
@@ -140,11 +142,14 @@ def _search(s: DiscreteState, shard: int) -> None:
             now_0 = convert(sum_0 * (first.scale * FULL_SCALE), np.int32)
             now_1 = convert(sum_1 * (second.scale * FULL_SCALE), np.int32)
             cell_0, cell_1 = now_0 - last_0, now_1 - last_1
-            sums = cell_1 - cell_0, cell_1 + cell_0, now_0
-            write_cells(cells, bin * LANES, sums, NARROW)
+            cell = cell_1 - cell_0, cell_1 + cell_0, now_0
+            write_cells(cells, bin * LANES, cell, NARROW)
             last_0, last_1 = now_0, now_1
         lanes = (1 << group.n_lanes) - 1
-        found = split.best_cuts(cells, n_bins, lanes, is_set, node, signs, s.scratch)
+        doubts = load(s.data.doubts, group.first_column, LANES)
+        found = split.best_cuts(
+            cells, n_bins, lanes, is_set, node, signs, doubts, s.scratch
+        )
         split.keep_best(best, cells, group, found, node, s.scratch, np.uint64(0))
 
 

@@ -14,6 +14,7 @@ from ..._simd.team import teamwork
 from ..._simd.vector import Vector, load, reduce_sum, splat, store, where
 from ..._tree.kernels.binning import Binned
 from ..._tree.kernels.nodes import numeric_rule, write_sides
+from ..._tree.kernels.split import LAST_RESORT
 from .stumps import MAX_DRIFT, Rounds, choose_stump, take_step, write_stump
 
 WIDTH = 8
@@ -144,7 +145,10 @@ def _search_thresholds(s: MHState, column: int, sides: np.ndarray) -> float:
 
 @inline
 def _search_level_sets(s: MHState, column: int, sides: np.ndarray) -> float:
-    """Set the best one level against the rest, then let each follow the votes."""
+    """Set the best one level against the rest, then let each follow the votes.
+
+    The edge is returned less what noise would reach, if the levels look like noise.
+    """
     first, n_bins, best, alone = s.bin_starts[column], s.data.n_bins[column], -1.0, 0
     sides[:] = RIGHT
     _sum_sides(s, column, sides)
@@ -157,7 +161,9 @@ def _search_level_sets(s: MHState, column: int, sides: np.ndarray) -> float:
         _sum_sides(s, column, sides)
         for bin in range(n_bins):
             sides[bin] = _prefers_right(s, first + bin)
-    return _sum_sides(s, column, sides)
+    edge = _sum_sides(s, column, sides)
+    by_chance = s.data.doubts[column] * s.rounds.latest.level_noise * n_bins
+    return np.sqrt(max(edge**2 - by_chance, edge**2 * LAST_RESORT))
 
 
 @helper

@@ -40,6 +40,8 @@ class Latest(Record):
     left_mass: float
     right_mass: float
     drift: float
+    level_noise: float
+    """What one level gains by chance, as a share of the impurity."""
 
 
 class Rounds(NamedTuple):

@@ -42,6 +42,7 @@ from .state import Bag, Grower
 
 _WORK_PER_CALL = 2**27
 _IN_CACHE = 256
+_MEAN_COUNT = 1.58  # of a row that a bootstrap has drawn
 
 
 class Summary(NamedTuple):
@@ -171,13 +172,18 @@ def _prepare(
     width = WIDE if len(g.sizes) and not n_classes else NARROW
     gradient, hessian, count = _quantize(g, own, n, summary, width, n_classes > 0)
     unit = summary.squared_spread / FULL_SCALE**2 / summary.weight
+    impurity = FULL_SCALE**2  # in the search's units, for one degree of freedom
     if n_classes:
         _number_classes(g, own.target[:n])
-        unit = summary.weight
+        unit, impurity = summary.weight, 1 / (n_classes - 1)
+        for total in g.scratch.class_totals[:n_classes]:
+            impurity -= (total / gradient) ** 2 / (n_classes - 1)
     elif g.limits.n_classes:
         unit *= 2 / (own.target[n - 1] - own.target[0]) ** 2
     min_rows, pivot = g.limits.min_rows, to_index(key, n_classes)
-    return plain_node(gradient, hessian, count, width, min_rows, n_classes, pivot), unit
+    chance_gain = impurity / max(n, summary.weight / _MEAN_COUNT)
+    sums = gradient, hessian, count
+    return plain_node(*sums, width, min_rows, n_classes, pivot, chance_gain), unit
 
 
 @inline
@@ -194,9 +200,8 @@ def _search(
     if n <= pairs.MAX_ROWS and not len(g.sizes):
         pivot = target[to_index(key, n)] if g.limits.n_classes else -1.0
         squares, unit = pairs.write_stats(weight, target, n, pivot, g.gathered.stats)
-        score, column, rule = split_by_pairs(g, rows[:n], summary.weight, key)
-        gain = max(score - squares / summary.weight, 0.0) * unit
-        return gain if score >= 0 else -1.0, column, rule
+        gain, column, rule = split_by_pairs(g, rows[:n], summary.weight, squares, key)
+        return gain * unit if gain >= 0 else -1.0, column, rule
     node, unit = _prepare(g, own, n, summary, key)
     if node.rows < 2 * node.min_rows:
         return -1.0, 0, 0

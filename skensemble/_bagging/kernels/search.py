@@ -13,10 +13,12 @@ from ..._simd.vector import (
     Vector,
     bitmask,
     count_bits,
+    gather,
     iota,
     lane,
     load,
     lowest_bit,
+    maximum,
     reduce_max,
     short_loop,
     shuffler,
@@ -27,7 +29,7 @@ from ..._simd.vector import (
 from ..._tree.kernels.binning import Binned
 from ..._tree.kernels.histogram import add_chosen, clear, sum_planes
 from ..._tree.kernels.nodes import midway_rule
-from ..._tree.kernels.split import Node, best_cuts, describe_cut
+from ..._tree.kernels.split import LAST_RESORT, Node, best_cuts, describe_cut
 from . import pairs
 from .state import Bag, Grower
 
@@ -188,6 +190,11 @@ def _draw_more(g: Grower, done: int, drawn: int, key: np.uint64) -> int:
 
 
 @inline
+def _doubts(g: Grower, first: int) -> Vector:
+    return gather(g.data.doubts, load(g.columns, first, LANES))
+
+
+@inline
 def split_two(g: Grower, own: Bag, key: np.uint64) -> tuple[int, int]:
     """Try a few columns to part two rows, as all that can are equally good.
 
@@ -197,7 +204,7 @@ def split_two(g: Grower, own: Bag, key: np.uint64) -> tuple[int, int]:
     for attempt in range(4):
         column = to_index(random_bits(key, -1 - attempt), len(g.gains))
         a, b = by_row[own.rows[0], column], by_row[own.rows[1], column]
-        if a != b:
+        if a != b and not g.data.doubts[column]:
             two.bins[0, 0] = two.keys[0, 0] = a
             two.bins[1, 0] = two.keys[1, 0] = b
             two.stats[0].weight, two.stats[1].weight = own.weight[0], own.weight[1]
@@ -208,9 +215,9 @@ def split_two(g: Grower, own: Bag, key: np.uint64) -> tuple[int, int]:
 
 @inline
 def split_by_pairs(
-    g: Grower, rows: np.ndarray, weight: float, key: np.uint64
+    g: Grower, rows: np.ndarray, weight: float, squares: float, key: np.uint64
 ) -> tuple[float, int, int]:
-    """Return the best score, or -1, its column and rule. The stats are written."""
+    """Return the best gain, or -1, its column and rule. The stats are written."""
     own, n = g.gathered, len(rows)
     best, column, rule, n_tied, done, drawn = np.float32(-1), 0, 0, 0, 0, 0
     while done < drawn or (best < 0 and done < len(g.gains)):
@@ -221,9 +228,13 @@ def split_by_pairs(
         done += len(columns)
         _gather(g.data.by_row, rows, columns, own.bins)
         scores, cuts = pairs.best_cuts(own, n, in_use, are_sets, np.float32(weight))
-        winner, n_tied = _break_tie(scores, best, n_tied, random_bits(~key, done))
+        gains = where(scores >= 0, maximum(scores - squares / weight, 0.0), scores)
+        if bitmask(are_sets):  # many levels can part so few rows in any way
+            trust = maximum(1.0 - _doubts(g, done - len(columns)), LAST_RESORT)
+            gains = where(gains > 0, gains * trust, gains)
+        winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
         if winner >= 0:
-            best, column = lane(scores, winner), np.int64(columns[winner])
+            best, column = lane(gains, winner), np.int64(columns[winner])
             is_set, cut = g.data.categorical[column], np.int64(lane(cuts, winner))
             rule = pairs.adopt(own, n, column, is_set, winner, cut, g.sides[0])
     return np.float64(best), column, rule
@@ -250,7 +261,10 @@ def split_by_histograms(
         n_bins = n_ranked + 1 if n_ranked else n_bins
         _fill(g, rows, columns, n_bins, n_ranked > 0, node)
         lanes, is_set = (1 << n_lanes) - 1, g.data.categorical[columns[0]]
-        gains, cuts = best_cuts(g.cells, n_bins, lanes, is_set, node, signs, g.scratch)
+        doubts = _doubts(g, done - n_lanes) if is_set else signs
+        gains, cuts = best_cuts(
+            g.cells, n_bins, lanes, is_set, node, signs, doubts, g.scratch
+        )
         winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
         if winner >= 0:
             best, column = lane(gains, winner), np.int64(columns[winner])

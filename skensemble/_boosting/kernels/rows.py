@@ -73,7 +73,10 @@ def quantize(b: BoosterState, shard: int) -> None:
             store(hessians, i, h)
         gradient = convert(rint(g * g_scale), np.int32)
         hessian = convert(maximum(rint(h * h_scale), 1.0), np.int32)
-        count = convert(maximum(rint(weight), 1.0), np.int32)
+        size = weight
+        if len(b.rows_per_weight):
+            size *= load(b.rows_per_weight, i, LANES)
+        count = convert(maximum(rint(size), 1.0), np.int32)
         write_cells(stats, i, (gradient, hessian, count), width)
         g_total += gradient
         h_total += where(weight > 0, hessian, 0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._simd.hashing import random_bits
 from ..._simd.jit import helper, inline
-from ..._simd.vector import LANES, load, maximum, where
+from ..._simd.vector import LANES, load
 from ..._tree.kernels import split
 from ..._tree.kernels.histogram import Group, accumulate, add_rows, clear
 from ..._tree.kernels.sparse_histogram import add_rare, fill_common_bins
@@ -79,6 +79,9 @@ def _search_group(
         min_hessian=int(min(recipe.min_hessian * b.tree.hessian_scale, 2**30)),
         l2=scaled_l2(b),
         smoothing=_LEVEL_SMOOTHING * b.tree.hessian_scale,
+        chance_gain=chance_gain,
+        level_penalty=_LEVEL_PENALTY,
+        last_resort=0.0,
         n_classes=0,
         pivot=0,
         constrained=recipe.constrained,
@@ -91,12 +94,10 @@ def _search_group(
     )
     cells, n_bins = b.histograms[branch.slot][group.offset :], group.n_bins
     signs = load(b.signs, group.first_column, LANES)
-    gains, cuts = split.best_cuts(cells, n_bins, lanes, is_set, node, signs, scratch)
-    if is_set:
-        penalty = load(scratch.n_levels, 0, LANES) * (_LEVEL_PENALTY * chance_gain)
-        gains = where(gains >= 0, maximum(gains - penalty, gains * 1e-3), gains)
+    doubts = load(b.data.doubts, group.first_column, LANES)
+    found = split.best_cuts(cells, n_bins, lanes, is_set, node, signs, doubts, scratch)
     place = np.uint64(branch.key if recipe.noise else 0)
-    split.keep_best(best, cells, group, (gains, cuts), node, scratch, place)
+    split.keep_best(best, cells, group, found, node, scratch, place)
 
 
 @helper

@@ -104,6 +104,7 @@ class BoosterState(NamedTuple):
     rare: RareCells
     signs: np.ndarray
     rows: Rows
+    rows_per_weight: np.ndarray
     block_sums: np.ndarray
     # The tree that is being grown
     tree: Growth

@@ -61,6 +61,8 @@ class Binned(NamedTuple):
     by_row: np.ndarray
     n_bins: np.ndarray
     categorical: np.ndarray
+    doubts: np.ndarray
+    """From 0 to 1, how much a column's levels look like noise. Padded."""
 
 
 @inline

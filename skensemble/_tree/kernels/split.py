@@ -37,6 +37,9 @@ MISSING_RIGHT = 256
 """A cut is the last bin on the left, plus this if missing values go right."""
 
 NOISE_STARTS = 4096
+NOISE_PENALTY = 2.0
+"""The chance gains that a level costs in a column that looks like noise."""
+LAST_RESORT = 1e-6
 
 _hessians = shuffler(lambda n: range(0, n, n // LANES))
 _gradients = shuffler(lambda n: range(1, n, n // LANES))
@@ -68,6 +71,12 @@ class Node(NamedTuple):
     l2: float
     smoothing: float
     """The hessian that pulls a level's mean toward the node's, when sorting levels."""
+    chance_gain: float
+    """What a cut of pure noise gains."""
+    level_penalty: float
+    """How many of those each level beyond two costs any column."""
+    last_resort: float
+    """The share of its gain that a doubted column keeps if the penalty is larger."""
     n_classes: int
     """The number of class histograms, or 0."""
     pivot: int
@@ -116,13 +125,15 @@ def plain_node(
     min_rows: int,
     n_classes: int,
     pivot: int,
+    chance_gain: float,
 ) -> Node:
-    """Make a node without penalty, constraint or noise."""
+    """Make a node without shrinkage, constraint or noise."""
     # fmt: off
     return Node(
         gradient, hessian, rows, width, min_rows, min_hessian=0, l2=0.0, smoothing=0.0,
         n_classes=n_classes, pivot=pivot, constrained=False, lower=0.0, upper=0.0,
         noise=0.0, noise_start=0, first_cut=0, cut_step=1,
+        chance_gain=chance_gain, level_penalty=0.0, last_resort=LAST_RESORT,
     )
     # fmt: on
 
@@ -283,6 +294,7 @@ def best_cuts(
     categorical: bool,
     node: Node,
     signs: Vector,
+    doubts: Vector,
     scratch: SplitScratch,
 ) -> tuple[Vector, Vector]:
     """Return each column's best gain, or -1, and its cut.
@@ -309,8 +321,17 @@ def best_cuts(
                         store(ordered, target * width + half, cell)
         cells, n_bins = ordered, n_sorted
     if width == NARROW:
-        return _scan(cells, n_bins, lanes, node, signs, scratch, 32)
-    return _scan(cells, n_bins, lanes, node, signs, scratch, 64)
+        gains, cuts = _scan(cells, n_bins, lanes, node, signs, scratch, 32)
+    else:
+        gains, cuts = _scan(cells, n_bins, lanes, node, signs, scratch, 64)
+    if categorical:
+        per_level = (
+            maximum(doubts * NOISE_PENALTY, node.level_penalty) * node.chance_gain
+        )
+        penalty = load(scratch.n_levels, 0, LANES) * per_level
+        least = where(doubts > 0, gains * node.last_resort, gains * 1e-3)
+        gains = where(gains >= 0, maximum(gains - penalty, least), gains)
+    return gains, cuts
 
 
 @helper
