@@ -4,25 +4,36 @@ import contextlib
 import functools
 import gc
 import hashlib
+import multiprocessing
+import os
 import pickle
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numba
 import numpy as np
 from numba.core import caching, serialize
 from numba.core.types import unliteral
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from .arrays import aligned_zeros
+from .compiler import Compiler
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: NaN tests must work, and sums must keep their order. Without the
 # runtime (_nrt), a tuple of arrays is passed with no atomic reference counting.
-_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_FLAGS = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": Compiler,
+}
 _RELATIVE_IMPORT = re.compile(r"^from (\.\S*) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -36,8 +47,33 @@ def kernel(function: Callable[..., Any]) -> Any:
     dispatcher = numba.njit(function, nogil=True, **_FLAGS)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
         dispatcher._cache = _Cache(function)
+    build = dispatcher._compiler.compile  # called only when the cache has no entry
+
+    def announce_and_build(*signature: Any) -> Any:
+        _announce(is_cached=isinstance(dispatcher._cache, _Cache))
+        return build(*signature)
+
+    dispatcher._compiler.compile = announce_and_build
     dispatcher.compile = _collector_paused()(dispatcher.compile)
     return dispatcher
+
+
+@functools.cache
+def _announce(is_cached: bool) -> None:
+    """Explain the wait. Of one parent's worker processes, only the first does."""
+    parent = multiprocessing.parent_process()
+    try:
+        name = f"skensemble-compiling-{parent.pid if parent else os.getpid()}"
+        Path(tempfile.gettempdir(), name).touch(exist_ok=False)
+    except OSError:
+        if parent:
+            return
+    outlook = (
+        "This takes some seconds, and happens once for each kind of model."
+        if is_cached
+        else "Set NUMBA_CACHE_DIR to a writable folder, so that it happens only once."
+    )
+    print(f"skensemble: compiling kernels for this CPU. {outlook}", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -65,8 +101,12 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 
 
-portable = register_jitable(forceinline=True)
-"""Keeps a function plain Python, for NumPy arrays, and lets any kernel inline it."""
+def portable(function: Function) -> Function:
+    """Keep a function plain Python, for NumPy arrays, and let any kernel inline it."""
+    register_jitable(forceinline=True)(function)  # for CUDA
+    options = _FLAGS | {"forceinline": True}
+    overload(function, options, strict=False, target="cpu")(lambda *_, **__: function)
+    return function
 
 
 class Record:

@@ -1,14 +1,16 @@
 """The compile cache, tried on a small package of its own."""
 
 import importlib
+import os
 import shutil
+import subprocess
 import sys
 
 import numba
 import pytest
 from numba.core import caching
 
-from skensemble._simd import arrays, jit
+from skensemble._simd import arrays, compiler, jit
 
 CALLEE = """
 from ..simd.jit import inline
@@ -33,7 +35,7 @@ def package(tmp_path, monkeypatch):
     folder = tmp_path / "toy"
     for name in ("simd", "shared", "family"):
         (folder / name).mkdir(parents=True)
-    for module in (arrays, jit):
+    for module in (arrays, compiler, jit):
         shutil.copy(module.__file__, folder / "simd")
     (folder / "shared/constants.py").write_text("OFFSET = 0")
     (folder / "shared/callee.py").write_text(CALLEE.format(1))
@@ -60,6 +62,28 @@ def test_an_edit_to_a_callee_in_another_package_is_noticed(package):
     assert [run(), run()] == [(12, False), (12, True)]
     (package / "shared/constants.py").write_text("OFFSET = 5")
     assert [run(), run()] == [(17, False), (17, True)]
+
+
+def test_compiling_is_announced_once_and_only_on_a_miss(package, capsys):
+    for n_lines in (1, 0):
+        run()
+        assert capsys.readouterr().err.count("compiling kernels") == n_lines
+
+
+def test_one_worker_speaks_for_all(package):
+    script = """
+import joblib
+def work(kind):
+    from toy.family.caller import shifted
+    return shifted(kind(1))
+joblib.Parallel(2)(joblib.delayed(work)(kind) for kind in (int, float, bool, complex))
+"""
+    folder = str(package.parent)
+    environment = os.environ | {"PYTHONPATH": folder, "TMPDIR": folder}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    assert done.stderr.count(b"compiling kernels") == 1
 
 
 def test_bounds_checking_has_entries_of_its_own(package, monkeypatch):

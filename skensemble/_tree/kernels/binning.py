@@ -86,7 +86,7 @@ def _merge_ties(values: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> 
                     stop,
                 )
                 continue
-            if same == 2**LANES - 1:
+            if same == (1 << LANES) - 1:
                 total += LANES
                 totals[last], i = total, stop
                 continue
