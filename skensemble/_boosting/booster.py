@@ -53,6 +53,13 @@ class BoostedSeed(NamedTuple):
     """The mean training and validation loss after each round."""
 
 
+def _draw_directions(seed: int, n_outputs: int) -> np.ndarray:
+    """Return a random mix of the outputs for each tree in turn."""
+    shape = (min(2**16 // max(n_outputs, 1), 1024) if n_outputs else 0, n_outputs)
+    shares = np.random.default_rng([seed, 2]).standard_normal(shape, np.float32)
+    return shares - shares.sum(axis=1, keepdims=True) / max(n_outputs, 1)
+
+
 class Booster:
     """Trains one seed. `lead` does the rounds; other threads may `assist` it."""
 
@@ -74,10 +81,15 @@ class Booster:
         n_cells = len(target) * len(data.n_bins)
         self.n_threads = min(n_threads, n_cells // _CELLS_PER_THREAD + 1)
         self.baseline = baseline
-        shape = (n_outputs, len(target))
-        by_output = (aligned_zeros(shape, t) for t in (float, np.float32, np.float32))
-        rows = Rows._make(
-            [target, *weights, *by_output, np.array(astuple(loss), float)]
+        self.is_shared = recipe.n_trees < n_outputs
+        shape = (n_outputs + self.is_shared, len(target))  # the outputs, and their mix
+        rows = Rows(
+            target,
+            *weights,
+            scores=aligned_zeros((n_outputs, len(target)), np.float64),
+            residuals=aligned_zeros(shape, np.float32),
+            hessians=aligned_zeros(shape, np.float32),
+            parameters=np.array(astuple(loss), np.float64),
         )
         rows.scores[:] = self.baseline[:, None]
         state = self._allocate(objective, rows, int(seed))
@@ -99,15 +111,21 @@ class Booster:
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
         data, layout, target, loss, n_outputs, signs, rows_per_weight = objective
         n_rows, n_shards, n_leaves = len(target), self.n_threads, self.recipe.max_leaves
-        n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * n_outputs
+        n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * len(rows.residuals)
         shard_size = round_up(-(-n_rows // n_shards), SUM_BLOCK)
         # Depth first, the smaller child comes first, so few leaves are ever open.
         n_open = n_leaves if self.recipe.best_first else min(n_leaves, 32)
         n_rounds = _LEAVES_PER_BATCH // (n_leaves * n_outputs) + 1
-        n_values = n_leaves * n_rounds * n_outputs
-        n_words = n_values * MAX_SET_WORDS * bool(data.categorical.any())
+        n_trees, leaf_size = (
+            n_rounds * self.recipe.n_trees,
+            n_outputs // self.recipe.n_trees,
+        )
+        n_blocks = -(-2 * n_outputs // LANES) * self.is_shared
+        n_words = n_trees * n_leaves * MAX_SET_WORDS * bool(data.categorical.any())
         order = aligned_zeros((2, n_rows + AHEAD), np.uint32)
-        leaves = Leaves(order[0], *np.zeros((3, n_nodes)))  # the order is free by then
+        leaves = Leaves(
+            order[0], *np.zeros((3, n_nodes * leaf_size))
+        )  # the order is free by then
         lanes = aligned_zeros((n_shards, n_sums * LANES), np.float32)
         return BoosterState(
             recipe=self.recipe,
@@ -118,17 +136,20 @@ class Booster:
             course=Course.new(),
             data=data,
             groups=layout.groups,
+            group_gains=np.zeros(len(layout.groups)),
             rare=layout.rare,
             signs=np.pad(signs, (0, LANES)),
             rows=rows,
             rows_per_weight=rows_per_weight,
             block_sums=np.zeros((-(-n_rows // SUM_BLOCK) + 1, n_sums)),
+            directions=_draw_directions(seed, n_outputs * self.is_shared),
             tree=Growth.new(),
             branches=Branch.array(n_nodes),
             cuts=Cut.array(n_nodes),
             leaves=leaves,
             stats=aligned_zeros(n_rows * layout.width, np.int32),
             histograms=aligned_zeros((n_shards + n_open, layout.size), np.int32),
+            drawn=np.zeros(min(self.recipe.n_groups, len(layout.groups)), np.int64),
             candidates=np.zeros((2, len(layout.groups)), np.int64),
             open_leaves=np.zeros(n_open + 1, np.int64),
             free_slots=np.zeros(n_open + 1, np.int64),
@@ -139,11 +160,14 @@ class Booster:
             roots=Branch.array(n_shards),
             found=Cut.array((n_shards, 2)),
             leaf_sums=aligned_zeros((n_shards, n_nodes, 4), np.int64),
+            output_sums=aligned_zeros((n_shards, n_blocks, n_nodes * LANES), np.int32),
             lanes=lanes,
             search_scratch=search_scratch(),
             walk_scratch=prediction_scratch(),
-            forest=empty_forest(n_rounds * n_outputs, 2 * n_values, n_words, n_values),
-            gains=np.zeros(2 * n_values),
+            forest=empty_forest(
+                n_trees, n_trees * n_nodes, n_words, n_trees * n_leaves * leaf_size
+            ),
+            gains=np.zeros(n_trees * n_nodes),
             losses=np.empty((n_rounds, 2)),
         )
 
@@ -178,9 +202,10 @@ class Booster:
             n_rounds = min(
                 max(int(self.course["best_round"] * _OVERSHOOT), 1), n_rounds
             )
-        forest = first_trees(join(forests), n_rounds * len(self.baseline))
-        for output, score in enumerate(self.baseline):
-            forest.values[slice(*forest.starts[output : output + 2, VALUES])] += score
+        forest = first_trees(join(forests), n_rounds * self.recipe.n_trees)
+        for tree, scores in enumerate(self.baseline.reshape(self.recipe.n_trees, -1)):
+            own = forest.values[slice(*forest.starts[tree : tree + 2, VALUES])]
+            own.reshape(-1, len(scores))[:] += scores
         with np.errstate(invalid="ignore"):
             means = np.concatenate(losses)[:n_rounds] / self.total_weights
         return BoostedSeed(forest, np.concatenate(gains)[: len(forest.nodes)], means)

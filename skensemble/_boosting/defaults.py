@@ -7,12 +7,24 @@ overfitting. The constants were chosen together on public tables.
 import math
 from typing import Any
 
+from .._inputs.rows import DistinctRows
+from .._simd.vector import LANES
+from .._tree.training import TrainingSet
 from .booster import NEVER
 from .kernels.state import Recipe
 from .losses import Loss
 
 _REFERENCE_ROWS = 5000
 _MAX_ROUNDS = 10_000
+_FEW_GROUPS = 10
+
+
+def choose_bins(training: TrainingSet) -> int:
+    """Return the most bins. On a wide table, bins must not outnumber a node's rows."""
+    if training.X.shape[1] <= _FEW_GROUPS * LANES:
+        return 255
+    n_rows = len(DistinctRows(training.X, training.target, training.weight).starts)
+    return min(max(n_rows // 64, 63), 255)
 
 
 def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Recipe:
@@ -34,10 +46,13 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         n_features if isinstance(features, int) else 1.0
     )
     is_random = model.subsample < 1 or model.max_features == "auto" or not takes_all
-    noise = min(size**-0.5, 1) * (1.5 if n_classes > 2 else 1)
+    noise = min(size**-0.5, 1) * (1.5 if model._trees_a_round > 1 else 1)
     noise = float(given("split_noise", noise * is_random))
     leaves = given("max_leaf_nodes", None if model.max_depth else leaves) or 2**31
     full_tree = 2 ** min(int(model.max_depth or 31), 31)
+    n_candidates, n_groups = model._count_candidates(features, math.ceil), 2**31
+    if model.max_features == "auto":  # on a wide table, each tree draws its share
+        n_groups = max(-(-n_candidates // LANES), _FEW_GROUPS)
     return Recipe(
         max_rounds=int(model.n_estimators or _MAX_ROUNDS),
         patience=min(max(round(2 / rate), 10), _MAX_ROUNDS) if stops_early else NEVER,
@@ -50,7 +65,9 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         min_rows=int(model.min_samples_leaf),
         l2=float(model.l2_regularization),
         subsample=float(model.subsample),
-        n_candidates=model._count_candidates(features, math.ceil),
+        n_candidates=n_candidates,
+        n_groups=n_groups,
+        n_trees=model._trees_a_round,
         constrained=constrained,
         noise=noise,
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,

@@ -37,7 +37,7 @@ from .._tree.staged import (
     Staged,
 )
 from .._tree.training import TrainingSet
-from .defaults import choose_recipe
+from .defaults import choose_bins, choose_recipe
 from .losses import Loss, make_loss
 from .seeds import BoostedSeeds, Validation
 
@@ -74,6 +74,9 @@ _documented = shared_docs(
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 for a feature with which the prediction may only rise, -1 for one with
         which it may only fall, else 0. A dict goes by feature name.""",
+    max_bins="""max_bins : int or "auto", default="auto"
+        The most bins for a numeric feature, from 2 to 255. ``"auto"`` is 255, but down
+        to 63 on a wide table of few rows if `max_features` is ``"auto"`` too.""",
     attributes="""seeds_ : ndarray of shape (n_seeds,)
         Each booster's seed.
     n_iter_ : ndarray of shape (n_seeds,)
@@ -91,9 +94,13 @@ _documented = shared_docs(
 
 class _GradientBoosting(Staged, TreeEnsemble):
     _loss_name: Any
+    _is_shared = False
+    """Whether each tree serves all outputs."""
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": NONE | integer(1, MAX_TREES),
         "learning_rate": real(0, 2, "()") | _AUTO,
+        "max_bins": TREE_RULES["max_bins"] | _AUTO,
+        "multi_strategy": _AUTO | one_of("multi_output_tree", "one_output_per_tree"),
         "max_leaf_nodes": integer(2) | NONE | _AUTO,
         "max_features": TREE_RULES["max_features"] | _AUTO,
         "l2_regularization": real(0, 1e30, "[]"),
@@ -119,7 +126,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         max_features: float | str | None = "auto",
         split_noise: float | str = "auto",
         monotonic_cst: Any = None,
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -192,6 +199,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
                 "set n_estimators."
             )
         loss = self._loss
+        self._is_shared = self._shares_trees()
         loss.check_target(training.target, "y")
         if validation is not None:
             loss.check_target(validation.target, "y_val")
@@ -205,6 +213,14 @@ class _GradientBoosting(Staged, TreeEnsemble):
         n_steps = None if stops_early else -(-recipe.max_rounds // step)
         steps = engine.train(recipe, signs, self.seeds_, step)
         progress.follow(steps, "rounds", n_steps, lambda: self._fitted(engine, bins))
+
+    def _shares_trees(self) -> bool:
+        return False
+
+    def _choose_bins(self, training: TrainingSet) -> int:
+        if self.max_bins != "auto":
+            return int(self.max_bins)
+        return choose_bins(training) if self.max_features == "auto" else 255
 
     def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
         if X is None and y is None and weight is None:
@@ -281,11 +297,15 @@ class _GradientBoosting(Staged, TreeEnsemble):
 
     @property
     def _one_output_a_tree(self) -> bool:
-        return True
+        return not self._is_shared
+
+    @property
+    def _trees_a_round(self) -> int:
+        return 1 if self._is_shared else self._n_outputs
 
     def _bounds(self) -> list[int]:
         """Return where each seed's trees start, and where the last end."""
-        return [0, *(np.cumsum(self.n_iter_) * self._n_outputs).tolist()]
+        return [0, *(np.cumsum(self.n_iter_) * self._trees_a_round).tolist()]
 
     def _is_sound(self) -> bool:
         n_trees = count_trees(Forest(*self._forest))
@@ -300,7 +320,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         return self._predictor(X).sums(self._bounds())
 
     def _staged_member_scores(self, X: Any) -> Iterator[np.ndarray]:
-        return self._predictor(X).staged(self._bounds(), self._n_outputs)
+        return self._predictor(X).staged(self._bounds(), self._trees_a_round)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         return (scores.mean(axis=0) for scores in self._staged_member_scores(X))
@@ -364,11 +384,15 @@ class GradientBoostingSquared(RegressorMixin, _GradientBoosting):
 class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
     """Gradient-boosted trees for classification, with log loss and Newton steps.
 
-    The seeds' log-odds are averaged. Three or more classes get a tree each a round.
+    The seeds' log-odds are averaged.
 
     Parameters
     ----------
     $parameters
+    multi_strategy : {"auto", "multi_output_tree", "one_output_per_tree"}, \
+default="auto"
+        Whether a round grows one tree for three or more classes together, or one for
+        each. ``"auto"`` is the first, unless `n_estimators` is set.
     $class_weight
     $tree_parameters
     $random_state
@@ -390,6 +414,7 @@ class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
     """
 
     _regressor = "GradientBoostingSquared"
+    multi_strategy: str
 
     def __init__(
         self,
@@ -405,13 +430,19 @@ class GradientBoostingLogistic(ScoringClassifier, _GradientBoosting):
         max_features: float | str | None = "auto",
         split_noise: float | str = "auto",
         monotonic_cst: Any = None,
+        multi_strategy: str = "auto",
         class_weight: Any = None,
-        max_bins: int = 255,
+        max_bins: int | str = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _shares_trees(self) -> bool:
+        if self.multi_strategy == "auto":
+            return self._n_outputs > 1 and self.n_estimators is None
+        return self._n_outputs > 1 and self.multi_strategy == "multi_output_tree"
 
     @property
     def _loss_name(self) -> str:

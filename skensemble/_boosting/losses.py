@@ -57,10 +57,10 @@ class Loss(ABC):
 
     @staticmethod
     @kernel
-    def fit_leaves(rows: Rows, leaves: Leaves, n_nodes: int) -> None:
+    def fit_leaves(rows: Rows, leaves: Leaves, n_values: int) -> None:
         """Set the leaves' values, by default to Newton's step."""
-        for node in range(n_nodes):
-            leaves.values[node] = leaves.residuals[node] / leaves.curvatures[node]
+        for k in range(n_values):
+            leaves.values[k] = leaves.residuals[k] / leaves.curvatures[k]
 
 
 def make_loss(name: str, model: object) -> Loss:

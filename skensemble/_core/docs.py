@@ -28,8 +28,9 @@ sample_weight : array-like of shape (n_samples,), default=None
     "class_weight": """class_weight : dict, "balanced" or None, default=None
     A factor on the weight of each class's rows. ``"balanced"`` gives every
     class the same total.""",
-    "tree_parameters": """max_bins : int, default=255
-    The most bins for a numeric feature, from 2 to 255.
+    "max_bins": """max_bins : int, default=255
+    The most bins for a numeric feature, from 2 to 255.""",
+    "tree_parameters": """$max_bins
 categorical_features : "from_dtype", list or None, default="from_dtype"
     The features to split by sets of levels: those of an unordered
     categorical dtype, or the names, positions or mask given. Text is always

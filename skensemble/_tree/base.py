@@ -54,7 +54,7 @@ class TreeEnsemble(Ensemble):
     _grow: Callable[..., None]
     _n_classes = 0
     """Saved apart from `classes_`, to notice if that is damaged."""
-    max_bins: int
+    max_bins: Any
     n_jobs: int | None
     _bins: tuple[np.ndarray, ...]
     _forest: tuple[np.ndarray, ...]
@@ -102,9 +102,12 @@ class TreeEnsemble(Ensemble):
         )
         return TrainingSet(X, codes, combined, n_levels, len(self.classes_), factors)
 
+    def _choose_bins(self, training: TrainingSet) -> int:
+        return int(self.max_bins)
+
     def _find_bins(self, training: TrainingSet, workers: Workers) -> Bins:
         X, weight, n_levels = training.X, training.weight, training.n_levels
-        bins = find_bins(X, weight, n_levels, int(self.max_bins), workers)
+        bins = find_bins(X, weight, n_levels, self._choose_bins(training), workers)
         self._bins = tuple(bins)
         return bins
 

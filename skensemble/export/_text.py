@@ -21,7 +21,7 @@ def to_text(
     """Write a tree model's trees as indented rules.
 
     A bagged tree's leaves hold its prediction. A booster's hold what the tree adds
-    to its seed's score; trees go by seed, then round, then class.
+    to its seed's score; trees go by seed, then round, then class if each has its own.
 
     Parameters
     ----------

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.metrics import log_loss, mean_squared_error
 
@@ -202,3 +204,46 @@ def test_a_share_of_the_features_is_rounded_up():
     X, y = prebinned()
     share, count = (booster(0, 5, max_features=m).fit(X, y) for m in (0.4, 3))
     assert_array_equal(share.predict(X), count.predict(X))
+
+
+@pytest.mark.parametrize("n_classes", [3, 8, 19])
+def test_a_tree_for_all_classes_takes_newton_steps(n_classes):
+    X, y = prebinned()
+    y, weight = as_classes(y, n_classes), 1.0 + np.arange(len(y)) % 2
+    model = booster(n_classes, 4, n_seeds=1, multi_strategy="multi_output_tree")
+    model.fit(X, y, weight)
+    truth = np.eye(n_classes)[y]
+    before = np.tile(np.log(weight @ truth), (len(y), 1))
+    before -= before.mean()
+    for after in model.staged_decision_function(X):
+        step, p = after - before, softmax(before, axis=1)
+        leaves = np.unique(step.round(9), axis=0, return_inverse=True)[1]
+        assert 1 < leaves.max() < 15
+        members = np.eye(leaves.max() + 1)[leaves].T * weight
+        expected = members @ (truth - p) / (members @ (p * (1 - p)) + 1)
+        assert_allclose(step, 0.1 * expected[leaves], atol=1e-4)
+        before = after
+    assert model.train_loss_[0, -1] == pytest.approx(
+        log_loss(y, model.predict_proba(X), sample_weight=weight), 1e-5
+    )
+
+
+def test_a_tree_for_all_classes_is_as_accurate_as_one_for_each():
+    X, y = prebinned(4000)
+    y, model = as_classes(y, 6), booster(6, n_seeds=2)
+    shared, apart = (
+        log_loss(y[2000:], each.fit(X[:2000], y[:2000]).predict_proba(X[2000:]))
+        for each in (
+            model,
+            clone(model).set_params(multi_strategy="one_output_per_tree"),
+        )
+    )
+    assert shared < 1.02 * apart
+
+
+def test_a_wide_table_is_learned_from_a_share_of_its_columns_a_tree():
+    X = numbers(1500, 600)[0]
+    y = X[:, 3] * (X[:, 590] > 0) + X[:, 300]
+    model = booster(0, n_seeds=2).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+    assert set(np.argsort(model.feature_importances_)[-3:]) == {3, 300, 590}

@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """A grown tree. All arrays but the first are by node."""
+    """A grown tree. All arrays but the first are by output and then by node."""
 
     of_row: np.ndarray
     residuals: np.ndarray

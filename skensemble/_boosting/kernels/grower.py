@@ -3,7 +3,7 @@
 from ..._simd.jit import helper, inline, kernel
 from ..._simd.pointers import by_reference
 from ..._simd.team import teamwork
-from . import rows, search, tree
+from . import outputs, rows, search, tree
 from .derivatives import HELD_LOSS, TRAIN_LOSS
 from .state import START, STOP, BoosterState
 
@@ -28,6 +28,8 @@ def _work(b: BoosterState, task: int, shard: int) -> None:
         rows.partition(b, shard)
     elif task == SUM_LEAVES:
         rows.sum_leaves(b, shard)
+        if len(b.directions):
+            outputs.sum_outputs(b, shard)
     else:
         rows.update(b, shard)
 
@@ -52,7 +54,7 @@ def _score_round(b: BoosterState) -> bool:
         totals[k] = 0
         for block in range(len(b.block_sums) - 1):
             totals[k] += b.block_sums[block, k]
-    done = course.n_trees // len(b.rows.scores)
+    done = course.n_trees // b.recipe.n_trees
     if done:
         held = b.losses[done - 1, HELD_LOSS] = totals[HELD_LOSS]
         b.losses[done - 1, TRAIN_LOSS] = totals[TRAIN_LOSS]
@@ -75,16 +77,17 @@ def _search_new_nodes(b: BoosterState) -> None:
     """
     tree.draw_candidates(b)
     n_shards, size = len(b.ranges), b.histograms.shape[1]
-    updates = _count_rows(b, b.tree.smaller) * len(b.data.n_bins)
+    size = size * len(b.drawn) // len(b.groups)
+    updates = _count_rows(b, b.tree.smaller) * b.tree.n_columns
     b.course.work += updates + size
-    has_groups = len(b.groups) >= n_shards and not len(b.rare.starts)
+    has_groups = len(b.drawn) >= n_shards and not len(b.rare.starts)
     # Each thread's own histogram must cross to another core to be added up.
     merging = _WORTH_SHARING + size * (16 if has_groups else 6)
     b.tree.by_rows = n_shards > 1 and updates > merging
     shared = has_groups and updates + size > _WORTH_SHARING
     if b.tree.by_rows:
         _run(b, FILL, True)
-        shared = len(b.groups) > 1
+        shared = len(b.drawn) > 1
     b.tree.n_searchers = n_shards if shared else 1
     _run(b, SEARCH, shared)
     tree.open_new_nodes(b)
@@ -94,9 +97,9 @@ def _search_new_nodes(b: BoosterState) -> None:
 def boost(state: BoosterState, thread: int) -> bool:
     """As thread 0, add a round for each row of `losses`, or stop early.
 
-    A round grows one tree for each output. Growth takes the best open leaf, parts
-    its rows, builds the smaller child's histograms and gets the larger one's by
-    subtraction. It returns False now and then, for Ctrl-C: call it again.
+    A round grows one tree for each output, or one for all. Growth takes the best open
+    leaf, parts its rows, builds the smaller child's histograms and gets the larger
+    one's by subtraction. It returns False now and then, for Ctrl-C: call it again.
 
     As another thread, assist until no task has come for a while.
     """
@@ -106,9 +109,9 @@ def boost(state: BoosterState, thread: int) -> bool:
     b.course.work = 0
     while b.course.work < _WORK_PER_CALL:
         if b.tree.n_nodes == 0:
-            if b.course.n_trees % len(b.rows.scores) == 0 and not _score_round(b):
+            if b.course.n_trees % b.recipe.n_trees == 0 and not _score_round(b):
                 return True
-            b.course.work += 32 * len(b.rows.target)
+            b.course.work += 32 * b.rows.scores.size // b.recipe.n_trees
             tree.start(b)
             _run(b, QUANTIZE, True)
             tree.sum_root(b)
@@ -120,4 +123,5 @@ def boost(state: BoosterState, thread: int) -> bool:
             _run(b, SUM_LEAVES, True)
             tree.finish(b)
             _run(b, UPDATE, True)
+            b.tree.n_nodes = 0
     return False

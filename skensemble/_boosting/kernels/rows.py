@@ -27,6 +27,7 @@ from ..._simd.vector import (
 from ..._tree.kernels.histogram import NARROW, write_cells
 from ..._tree.kernels.nodes import tree_at
 from ..._tree.kernels.predict import BLOCK, find_leaves
+from . import outputs
 from .state import START, STOP, SUM_BLOCK, BoosterState
 
 FINE_SCALE = 2.0**31
@@ -45,7 +46,10 @@ def derive(b: BoosterState, shard: int) -> None:
     for first in range(b.bounds[shard], stop, SUM_BLOCK):
         for at in range(0, len(lanes), LANES):
             store(lanes, at, splat(np.float32(0), LANES))
-        call(b.derive, (b.rows, first, min(first + SUM_BLOCK, stop), lanes))
+        last = min(first + SUM_BLOCK, stop)
+        call(b.derive, (b.rows, first, last, lanes))
+        if len(b.directions):
+            outputs.mix(b, first, last, lanes)
         for k in range(len(lanes) // LANES):
             total = reduce_sum(convert(load(lanes, k * LANES, LANES), np.float64))
             b.block_sums[first // SUM_BLOCK, k] = total
@@ -160,7 +164,10 @@ def sum_leaves(b: BoosterState, shard: int) -> None:
 @inline
 def update(b: BoosterState, shard: int) -> None:
     """Add each row's leaf value to its score."""
-    own, values = slice(b.bounds[shard], b.bounds[shard + 1]), b.leaves.values
-    scores, leaves = b.rows.scores[b.tree.output][own], b.leaves.of_row[own]
-    for i in range(len(scores)):
-        scores[i] += values[leaves[i]]
+    own, n_nodes = slice(b.bounds[shard], b.bounds[shard + 1]), b.tree.n_nodes
+    leaves, is_shared = b.leaves.of_row[own], len(b.directions) > 0
+    for k in range(len(b.rows.scores) if is_shared else 1):
+        scores = b.rows.scores[k if is_shared else b.tree.output][own]
+        values = b.leaves.values[k * n_nodes :]
+        for i in range(len(scores)):
+            scores[i] += values[leaves[i]]

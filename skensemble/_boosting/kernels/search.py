@@ -24,13 +24,13 @@ def fill(b: BoosterState, shard: int) -> None:
     """
     node, stats, width, by_row = b.tree.smaller, b.stats, b.width, b.data.by_row
     slot, order = b.branches[node].slot, b.order[b.branches[node].depth & 1]
+    sources, first_group, step = range(0, len(b.ranges)), shard, b.tree.n_searchers
     if b.tree.by_rows:
-        groups, sources = b.groups[::1], range(shard, shard + 1)
+        sources, first_group, step = range(shard, shard + 1), 0, 1
         slot = shard - 1 if shard else slot
-    else:
-        groups, sources = b.groups[shard :: b.tree.n_searchers], range(0, len(b.ranges))
-    histogram = b.histograms[slot]
-    for group in groups:
+    histogram, drawn = b.histograms[slot], b.drawn[first_group::step]
+    for index in drawn:
+        group = b.groups[index]
         clear(histogram[group.offset :], group.n_bins * LANES * width)
     for source in sources:
         stop = b.ranges[source, node, STOP]
@@ -38,9 +38,9 @@ def fill(b: BoosterState, shard: int) -> None:
             rows, n = order[first:], min(_CHUNK, stop - first)
             if len(b.rare.starts):
                 add_rare(histogram, b.rare, rows[:n], stats, width)
-            for group in groups:
-                if not group.sparse:
-                    add_rows(histogram, by_row, group, rows, n, stats, width)
+            for index in drawn:
+                if not b.groups[index].sparse:
+                    add_rows(histogram, by_row, b.groups[index], rows, n, stats, width)
 
 
 @inline
@@ -109,7 +109,7 @@ def search(b: BoosterState, shard: int) -> None:
         return
     if not tree.by_rows:
         fill(b, shard)
-    for index in range(shard, len(b.groups), tree.n_searchers):
+    for index in b.drawn[shard :: tree.n_searchers]:
         _complete(b, b.groups[index])
         for child in range(2 if tree.larger else 1):
             branch = b.branches[tree.larger if child else tree.smaller]

@@ -36,6 +36,10 @@ class Recipe(NamedTuple):
     l2: float
     subsample: float
     n_candidates: int
+    n_groups: int
+    """How many groups of columns each tree draws."""
+    n_trees: int
+    """A round's trees: one for each output, or one for all."""
     constrained: bool
     noise: float
     n_cuts: int
@@ -70,6 +74,8 @@ class Growth(Record):
     """The child that gets them by subtraction. At the root, both are 0."""
     by_rows: int
     n_searchers: int
+    n_columns: int
+    """In the groups that the tree has drawn."""
     gradient_scale: float
     hessian_scale: float
     chance_gain: float
@@ -101,11 +107,14 @@ class BoosterState(NamedTuple):
     course: Course
     data: Binned
     groups: np.ndarray
+    group_gains: np.ndarray
     rare: RareCells
     signs: np.ndarray
     rows: Rows
     rows_per_weight: np.ndarray
     block_sums: np.ndarray
+    directions: np.ndarray
+    """(tree, output): the mixes that trees for all outputs split on. Else empty."""
     # The tree that is being grown
     tree: Growth
     branches: np.ndarray
@@ -114,6 +123,8 @@ class BoosterState(NamedTuple):
     stats: np.ndarray
     histograms: np.ndarray
     """One for each shard but the first, then one for each open leaf."""
+    drawn: np.ndarray
+    """The groups that the tree may split on."""
     candidates: np.ndarray
     """(smaller or larger, group): the lanes that a new node may split on."""
     open_leaves: np.ndarray
@@ -129,6 +140,7 @@ class BoosterState(NamedTuple):
     found: np.ndarray
     """The best cut in a shard's groups, for the smaller and the larger node."""
     leaf_sums: np.ndarray
+    output_sums: np.ndarray
     lanes: np.ndarray
     # This thread's own
     search_scratch: SplitScratch

@@ -6,9 +6,17 @@ from ..._simd.hashing import random_bits, to_index
 from ..._simd.jit import inline
 from ..._simd.pointers import call
 from ..._tree.kernels.histogram import FULL_SCALE, NARROW
-from ..._tree.kernels.nodes import CHILD, NODES, RULE, SETS, VALUES, write_split
+from ..._tree.kernels.nodes import (
+    ALL_OUTPUTS,
+    CHILD,
+    NODES,
+    RULE,
+    SETS,
+    VALUES,
+    write_split,
+)
 from ..._tree.kernels.split import best_of
-from . import derivatives
+from . import derivatives, outputs
 from .rows import FINE_SCALE, HESSIAN, RESIDUAL, WEIGHT
 from .state import BoosterState, Branch, can_split, scaled_l2
 
@@ -39,10 +47,39 @@ def _add_leaf(b: BoosterState, depth: int, key: int) -> Branch:
 
 
 @inline
+def _draw_groups(b: BoosterState, key: int) -> None:
+    """Draw the groups that a tree may split on, by selection sampling.
+
+    Those that have gained twice their share are always in, or they could seldom
+    interact. They get up to two thirds of the places.
+    """
+    total = 0.0
+    for gain in b.group_gains:
+        total += gain
+    least, n_sure = 2 * total / len(b.groups), 0
+    for gain in b.group_gains:
+        n_sure += gain > least
+    if 3 * n_sure > 2 * len(b.drawn):
+        least, n_sure = np.inf, 0
+    wanted, n_left = len(b.drawn) - n_sure, len(b.groups) - n_sure
+    n_drawn = b.tree.n_columns = 0
+    for index, group in enumerate(b.groups):
+        is_drawn = b.group_gains[index] > least
+        if not is_drawn:
+            is_drawn = to_index(random_bits(key, -1 - index), n_left) < wanted
+            wanted, n_left = wanted - is_drawn, n_left - 1
+        if is_drawn:
+            b.drawn[n_drawn], n_drawn = index, n_drawn + 1
+            b.tree.n_columns += group.n_lanes
+
+
+@inline
 def start(b: BoosterState) -> None:
-    """Choose the tree's fixed-point scales, and make its root."""
-    tree, n_outputs = b.tree, len(b.rows.scores)
-    tree.output = b.course.n_trees % n_outputs
+    """Choose the tree's fixed-point scales, make its root, and draw its groups."""
+    tree, n_trees = b.tree, b.recipe.n_trees
+    tree.output = (
+        len(b.rows.scores) if len(b.directions) else b.course.n_trees % n_trees
+    )
     sums = b.block_sums[-1][tree.output * derivatives.SUMS_PER_OUTPUT :]
     hessian = max(sums[derivatives.HESSIAN], 1e-20)
     tree.gradient_scale = FULL_SCALE / max(sums[derivatives.ABSOLUTE_RESIDUAL], 1e-20)
@@ -55,9 +92,10 @@ def start(b: BoosterState) -> None:
     tree.n_open = tree.n_free = tree.smaller = tree.larger = 0
     for k in range(len(b.free_slots)):
         _free_slot(b, len(b.histograms) - 1 - k)
-    number = b.course.round * n_outputs + tree.output
+    number = b.course.round * n_trees + b.course.n_trees % n_trees
     root = _add_leaf(b, 0, random_bits(b.seed, number))
     root.lower, root.upper, root.slot = -np.inf, np.inf, _take_slot(b)
+    _draw_groups(b, root.key)
 
 
 @inline
@@ -74,17 +112,17 @@ def sum_root(b: BoosterState) -> None:
 @inline
 def draw_candidates(b: BoosterState) -> None:
     """Draw the columns that each new node may split on, by selection sampling."""
-    n_columns = len(b.data.n_bins)
-    is_random = b.recipe.n_candidates < n_columns
+    is_random = b.recipe.n_candidates < b.tree.n_columns
     for child in range(2):
         key = ~np.uint64(b.branches[b.tree.larger if child else b.tree.smaller].key)
-        wanted = b.recipe.n_candidates
-        for index, group in enumerate(b.groups):
+        wanted, n_left = b.recipe.n_candidates, b.tree.n_columns
+        for index in b.drawn:
+            group = b.groups[index]
             lanes = (1 << group.n_lanes) - 1
             for lane in range(group.n_lanes if is_random else 0):
-                column = group.first_column + lane
-                taken = to_index(random_bits(key, column), n_columns - column) < wanted
-                lanes, wanted = lanes ^ (1 - taken) << lane, wanted - taken
+                luck = to_index(random_bits(key, group.first_column + lane), n_left)
+                lanes ^= (luck >= wanted) << lane
+                wanted, n_left = wanted - (luck < wanted), n_left - 1
             b.candidates[child, index] = lanes
 
 
@@ -147,6 +185,9 @@ def _split(b: BoosterState, node: int) -> None:
     gain = left.gradient * low + right.gradient * high
     gain -= parent.gradient * _value(parent, l2)
     b.gains[at] = gain * tree.hessian_scale / tree.gradient_scale**2
+    for index in b.drawn:
+        if 0 <= cut.column - b.groups[index].first_column < b.groups[index].n_lanes:
+            b.group_gains[index] += b.gains[at]
     if b.signs[cut.column] > 0:
         left.upper = right.lower = (low + high) / 2
     elif b.signs[cut.column] < 0:
@@ -178,31 +219,47 @@ def _total(b: BoosterState, node: int, what: int) -> int:
 
 
 @inline
+def _fit_leaves(b: BoosterState, n_outputs: int) -> None:
+    """Have the loss set the leaves' values, from the fine sums."""
+    tree, leaves, least = b.tree, b.leaves, max(b.recipe.min_hessian, 1e-30)
+    for k in range(n_outputs):
+        for node in range(tree.n_nodes):
+            if len(b.directions):
+                residual, hessian = outputs.leaf_sums(b, node, k)
+            else:
+                residual = _total(b, node, RESIDUAL) / (
+                    tree.gradient_scale * FINE_SCALE
+                )
+                hessian = _total(b, node, HESSIAN) / (tree.hessian_scale * FINE_SCALE)
+            leaves.residuals[k * tree.n_nodes + node] = residual
+            leaves.curvatures[k * tree.n_nodes + node] = max(
+                hessian + b.recipe.l2, least
+            )
+    call(b.fit_leaves, (b.rows, leaves, n_outputs * tree.n_nodes))
+
+
+@inline
 def finish(b: BoosterState) -> None:
-    """Give the leaves their values, from the fine sums, and the nodes their weights."""
-    recipe, tree, leaves, forest = b.recipe, b.tree, b.leaves, b.forest
-    for node in range(tree.n_nodes):
-        residual = _total(b, node, RESIDUAL) / (tree.gradient_scale * FINE_SCALE)
-        hessian = _total(b, node, HESSIAN) / (tree.hessian_scale * FINE_SCALE)
-        leaves.residuals[node] = residual
-        leaves.curvatures[node] = max(hessian + recipe.l2, recipe.min_hessian, 1e-30)
-    call(b.fit_leaves, (b.rows, leaves, tree.n_nodes))
+    """Give the leaves their values, and the nodes their weights."""
+    recipe, tree, values, forest = b.recipe, b.tree, b.leaves.values, b.forest
+    n_outputs = len(b.rows.scores) // recipe.n_trees
+    _fit_leaves(b, n_outputs)
     rate = recipe.learning_rate * (1 + recipe.rate_growth * b.course.round)
     rate = min(rate, max(recipe.learning_rate, _TOP_RATE))
     starts, ends = forest.starts[b.course.n_trees], forest.starts[b.course.n_trees + 1]
     nodes, weights = forest.nodes[starts[NODES] :], forest.weights[starts[NODES] :]
-    unit, n_values = tree.hessian_scale / tree.gradient_scale, 0
+    unit, ends[VALUES] = tree.hessian_scale / tree.gradient_scale, starts[VALUES]
     for node in range(tree.n_nodes - 1, -1, -1):
         child = nodes[node, CHILD]
         if child >= 0:
             weights[node] = weights[child] + weights[child + 1]
             continue
-        lower, upper = b.branches[node].lower * unit, b.branches[node].upper * unit
-        value = min(max(leaves.values[node], lower), upper) * rate
-        leaves.values[node] = forest.values[starts[VALUES] + n_values] = value
-        nodes[node, RULE], nodes[node, CHILD] = tree.output, ~n_values
         weights[node] = _total(b, node, WEIGHT) / FINE_SCALE
-        n_values += 1
-    ends[VALUES] = starts[VALUES] + n_values
+        nodes[node, RULE] = ALL_OUTPUTS if n_outputs > 1 else tree.output
+        nodes[node, CHILD] = ~(ends[VALUES] - starts[VALUES])
+        lower, upper = b.branches[node].lower * unit, b.branches[node].upper * unit
+        for at in range(node, n_outputs * tree.n_nodes, tree.n_nodes):
+            values[at] = min(max(values[at], lower), upper) * rate
+            forest.values[ends[VALUES]] = values[at]
+            ends[VALUES] += 1
     b.course.n_trees += 1
-    tree.n_nodes = 0
