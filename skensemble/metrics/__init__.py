@@ -1,10 +1,11 @@
 """Is this score real? Intervals, comparisons and diagnostics for fitted models."""
 
 from ._bias_variance import BiasVariance, bias_variance
+from ._comparison import Comparison
 from ._displays import DiversityDisplay, RankingDisplay, StagedScoreDisplay
 from ._diversity import Diversity, diversity
 from ._interval import Interval, confidence_interval
-from ._new_rows import Comparison, compare, score_interval
+from ._new_rows import compare, score_interval
 from ._planning import SeedCount, majority_vote_accuracy, seeds_needed
 from ._ranking import Ranking, rank_candidates, simplest_tied
 from ._seeds import seed_interval, seed_scores

@@ -42,6 +42,8 @@ class Formula(NamedTuple):
     limits: tuple[float, float] = (-np.inf, 0.0)
     binary: bool = False
     """Whether it is defined for two classes only."""
+    biased: bool = False
+    """Whether its mean over small samples is far from the truth."""
 
 
 def _log_probability(proba: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -63,24 +65,67 @@ def _positive(support: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return support if support.ndim == 2 else support[..., 1]
 
 
+def _sort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order of the values, and whether each then exceeds the one before.
+
+    Sorting is several times as fast as `argsort`, so each value carries its row's
+    number in its lowest bits. The few that this puts out of order are mended.
+    """
+    if len(values) < 2000:
+        order = np.argsort(values)
+    else:
+        mask = (1 << len(values).bit_length()) - 1
+        keys = np.clip(values, -1e308, 1e308, dtype=np.float64)
+        order = keys.view(np.int64)
+        order &= ~mask
+        order |= np.arange(len(values))
+        keys.sort()
+        order &= mask
+    ordered = values.take(order)
+    if np.any(ordered[1:] < ordered[:-1]):
+        mended = np.argsort(ordered, kind="stable")  # quick on what is nearly sorted
+        order, ordered = order[mended], ordered[mended]
+    return order, ordered[1:] != ordered[:-1]
+
+
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Number the distinct values from the lowest."""
-    order = np.argsort(values)
-    ordered = values[order]
+    order, rises = _sort(values)
     ranks = np.zeros(len(values), np.intp)
-    ranks[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    ranks[order[1:]] = np.cumsum(rises)
     return ranks
 
 
 def _auc(values: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> Scored:
-    ranks, share = _ranks(values), weight @ truth
-    cells = 2 * ranks + truth
-    mass = np.bincount(cells, weight, 2 * ranks.max() + 2).reshape(-1, 2)
-    mass = mass / mass.sum(axis=0)
-    below = mass.cumsum(axis=0) - mass / 2
-    auc = mass[:, 1] @ below[:, 0]
-    by_cell = (1 - below[:, 1] - auc) / (1 - share), (below[:, 0] - auc) / share
-    return auc, np.column_stack(by_cell).ravel()[cells]
+    order, rises = _sort(values)
+    is_positive = truth.astype(bool).take(order)
+    is_even = weight.min() == weight.max()
+    ordered = weight if is_even else weight.take(order)
+    positive = ordered * is_positive
+    negative, share = ordered - positive, positive.sum()
+    rest = negative.sum()
+    # The weight of the other class below each row, with half of what ties with it.
+    below = np.where(is_positive, _below(negative, rises), _below(positive, rises))
+    auc = min(positive @ below / (share * rest), 1.0)
+    below -= np.where(is_positive, auc * rest, (1 - auc) * share)
+    below *= np.where(is_positive, 1 / (share * rest), -1 / (share * rest))
+    influence = np.empty(len(order))
+    influence[order] = below
+    return auc, influence
+
+
+def _below(weight: np.ndarray, rises: np.ndarray) -> np.ndarray:
+    """Sum the weight before each sorted row's run of ties, and half of the run's.
+
+    Without ties it is right only for rows of no weight, which is all that is used.
+    """
+    sums = weight.cumsum()
+    if rises.all():
+        return sums
+    ends = np.flatnonzero(np.append(rises, True))
+    after = sums[ends]
+    middle = (after + np.append(0, after[:-1])) / 2
+    return middle.repeat(np.diff(ends, prepend=-1))
 
 
 def _auc_of_each_class(
@@ -211,7 +256,7 @@ FORMULAS = {
         "probability", _as_is, partial(_auc_of_each_class, weighted=True), (0, 1)
     ),
     "average_precision": Formula(
-        "ranking", _positive, _average_precision, (0, 1), binary=True
+        "ranking", _positive, _average_precision, (0, 1), binary=True, biased=True
     ),
     "neg_mean_squared_error": Formula("value", _negative_square),
     "neg_root_mean_squared_error": Formula("value", _negative_square, _root),

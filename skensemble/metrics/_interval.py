@@ -1,6 +1,7 @@
 """An interval, how it prints, and the t interval over independent runs."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +18,12 @@ _ALTERNATIVE = one_of("two-sided", "greater", "less")
 class Interval:
     """An estimate with its confidence interval. It prints as a sentence.
 
+    A format sets the digits of its numbers, as in ``f"{interval:.3f}"``.
+
     Attributes
     ----------
     mean : float
-        The estimate.
+        The estimate, or NaN if the score is undefined; `covers` then says why.
     low, high : float
         The bounds. One is infinite if the interval is one-sided.
     margin : float
@@ -37,6 +40,8 @@ class Interval:
         The number of seeds behind the estimate, or 0 if the model has none.
     row_share : float
         The share of the variance that more rows would remove and more seeds not.
+    members : str
+        What `n_seeds` counts: "seeds", or the "trees" of a forest.
     """
 
     mean: float
@@ -49,19 +54,23 @@ class Interval:
     covers: str
     n_seeds: int = field(default=0, repr=False)
     row_share: float = field(default=0.0, repr=False)
+    members: str = field(default="seeds", repr=False)
 
     def __contains__(self, value: float) -> bool:
         return bool(self.low <= value <= self.high)
 
     def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
         if math.isnan(self.mean):
             return self.covers
         # A bound that is near zero keeps a digit, to show which side it is on.
         nearest = min(abs(self.low), abs(self.high)) or math.inf
-        precision = min(self.margin, max(30 * nearest, self.margin / 100))
-        mean, low, high, margin = (
-            rounded(value, precision)
-            for value in (self.mean, self.low, self.high, self.margin)
+        precision = min(self.margin, max(3 * nearest, self.margin / 100))
+        write = number_writer(spec, [self.mean], precision)
+        mean, low, high, margin = map(
+            write, (self.mean, self.low, self.high, self.margin)
         )
         level = percent(self.confidence)
         if math.isinf(self.high):
@@ -78,16 +87,34 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
-def rounded(value: float, margin: float) -> str:
-    """Write `value` with the digits that `margin` justifies."""
-    if not 0 < margin < math.inf or not math.isfinite(value):
-        return f"{value:z.4g}"
-    # A margin keeps one digit, or two if it starts with 1 or 2.
-    decimals = -math.floor(math.log10(margin / 3))
-    if -9 <= decimals <= 9:
-        return f"{round(value, decimals):z,.{max(decimals, 0)}f}"
-    digits = math.floor(math.log10(abs(value) or margin)) + decimals
-    return f"{value:.{min(max(digits, 0), 15)}e}"
+def number_writer(
+    spec: str, scores: Sequence[float], margin: float
+) -> Callable[[float], str]:
+    """Return a function that writes scores and their margins with equal decimals.
+
+    Without a format `spec`, there are enough to show three digits of the scores and
+    one or two of the margin, and to tell the scores apart within six digits.
+    """
+    if spec:
+        return lambda value: format(value, spec)
+    distinct = np.unique([score for score in scores if math.isfinite(score)])
+    margin = margin if 0 < margin < math.inf else 0.0
+    size = max(np.abs(distinct).max(initial=0), margin)
+    if size == 0 or (margin == 0 and len(distinct) < 2):
+        return lambda value: f"{value:z.6g}"
+    first = -math.floor(math.log10(size))
+    gaps = np.diff(distinct)
+    steps = [margin / 3 or size, *gaps[gaps > size * 1e-6]]
+    decimals = max(first + 2, -math.floor(math.log10(min(steps))))
+    if decimals <= 9 and size < 1e12:
+        return lambda value: f"{value:z,.{max(decimals, 0)}f}"
+
+    def scientific(value: float) -> str:
+        magnitude = abs(value) if 0 < abs(value) < math.inf else size
+        digits = math.floor(math.log10(magnitude)) + decimals
+        return f"{value:.{min(max(digits, 0), 15)}e}"
+
+    return scientific
 
 
 def t_quantile(confidence: float, df: Any, sides: int = 2) -> Any:

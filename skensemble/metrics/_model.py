@@ -42,6 +42,7 @@ class Model:
         self.name = type(model).__name__
         self.classes = np.asarray(model.classes_) if is_classifier(model) else None
         self.n_seeds = len(model.seeds_) if self.has("seeds_", "predict_members") else 0
+        self.member = "tree" if getattr(model, "members_are_trees", False) else "seed"
 
     def has(self, *names: str) -> bool:
         """Tell whether the estimator has all these attributes."""

@@ -1,13 +1,11 @@
 """Scores and comparisons on rows to come."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 from sklearn.metrics import get_scorer
 
-from .._inputs.parameters import one_of, real
-from ._bounds import estimate, wilson
+from ._bounds import Estimate, estimate
+from ._comparison import TOLERANCE, Comparison, judge
 from ._interval import CONFIDENCE, Interval
 from ._model import Model, Sample, check_sample
 from ._scorers import (
@@ -17,11 +15,9 @@ from ._scorers import (
     own_score,
     usual_scoring,
 )
-from ._variance import Units, analyze, replicate
-
-_OF = one_of("ensemble", "member")
-
-Verdict = Literal["a", "b", "equivalent", "inconclusive"]
+from ._unseen import Unseen, find_unseen
+from ._variance import Replicates, Units, analyze, find_bias, replicate
+from ._versions import OF
 
 
 def score_interval(
@@ -77,22 +73,19 @@ def score_interval(
     0.96, from 0.89 to 0.99 (95% CI for accuracy on new rows, from 75 rows)
     """
     CONFIDENCE.check("confidence", confidence)
-    _OF.check("of", of)
+    OF.check("of", of)
     model, sample = Model(model), check_sample(X, y, sample_weight, groups)
     if of == "member":
         _require_members(model)
     scoring, units = choose_scoring(model, scoring), Units(sample)
     replicates = replicate(model, sample, units, scoring, of)
-    found = estimate(analyze(replicates), units, replicates.cubes)
-    covers = _describe(name_scoring(scoring), of, [model], units)
-    interval = found.interval(confidence, covers, model.n_seeds)
-    low, high = interval.low, interval.high
-    if formula := find_formula(scoring, model, sample):
-        if formula.limits == (0, 1):
-            evidence = _evidence(scoring, model, sample, units)
-            low, high = wilson(found, confidence, evidence, len(sample.y))
-        low, high = max(low, formula.limits[0]), min(high, formula.limits[1])
-    return replace(interval, low=float(low), high=float(high), margin=(high - low) / 2)
+    variation = analyze(replicates)
+    found = estimate(variation, units, replicates.cubes)._replace(
+        unseen=find_unseen(replicates.scorer, variation.over_rows),
+        limits=replicates.scorer.limits(),
+        bias=find_bias(replicates.scorer, units),
+    )
+    return _interval(found, confidence, scoring, of, [model], units)
 
 
 def _require_members(model: Model) -> None:
@@ -101,54 +94,30 @@ def _require_members(model: Model) -> None:
         raise ValueError('of="member" needs at least two seeds; raise n_seeds.')
 
 
-def _evidence(scoring: str, model: Model, sample: Sample, units: Units) -> float:
-    """Count the units that a perfect score rests on."""
-    if scoring == "accuracy" or scoring.endswith(("_micro", "_weighted")):
-        return units.effective_count
-    counts = np.bincount(sample.truth(model))
-    return min(units.effective_count, counts[counts > 0].min())
-
-
-def _describe(score: str, of: str, models: list[Model], units: Units) -> str:
-    whose = "one seed's " if of == "member" else ""
+def _interval(
+    found: Estimate,
+    confidence: float,
+    scoring: Any,
+    of: str,
+    models: list[Model],
+    units: Units,
+) -> Interval:
+    """Bound an estimate, and say what it covers."""
+    score, seeded = name_scoring(scoring), [m for m in models if m.n_seeds > 1]
+    kinds = list(dict.fromkeys(m.member for m in seeded))
+    member = kinds[0] if len(kinds) == 1 else "member" if kinds else "seed"
     source = f"{units.count:,} {'rows' if units.groups is None else 'groups'}"
-    if seeds := dict.fromkeys(f"{m.n_seeds:,}" for m in models if m.n_seeds > 1):
-        source += f" and {' and '.join(seeds)} seeds"
-    return f"for {whose}{score} on new rows, from {source}"
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Whether one model is better than another. It prints as a sentence.
-
-    Attributes
-    ----------
-    difference : Interval
-        The score of a less that of b.
-    pvalue : float
-        The two-sided p-value for no difference.
-    verdict : {"a", "b", "equivalent", "inconclusive"}
-        "a" or "b" if the whole interval says that this model is better by more
-        than the tolerance, and "equivalent" if it lies within the tolerance.
-    tolerance : float
-        The largest difference that does not matter.
-    """
-
-    difference: Interval
-    pvalue: float
-    verdict: Verdict
-    tolerance: float
-
-    def __str__(self) -> str:
-        by = f" by more than {self.tolerance:g}" if self.tolerance else ""
-        finding = {
-            "a": f"a is better than b{by}",
-            "b": f"b is better than a{by}",
-            "equivalent": f"a and b are equivalent, to within {self.tolerance:g}",
-            "inconclusive": f"Inconclusive whether a or b is better{by}",
-        }[self.verdict]
-        p = "p < 0.001" if self.pvalue < 0.001 else f"p = {self.pvalue:.2g}"
-        return f"{finding}: a − b = {self.difference}, {p}"
+    if counts := dict.fromkeys(f"{m.n_seeds:,}" for m in seeded):
+        source += f" and {' and '.join(counts)} {member}s"
+    whose = f"one {member}'s " if of == "member" else ""
+    covers = f"for {whose}{score} on new rows, from {source}"
+    if found.unseen.undefined:
+        covers = (
+            f"The {score} is undefined: of these {source}, none counts towards it, as "
+            "when no row is flagged or none is positive"
+        )
+    n_seeds = max(model.n_seeds for model in models)
+    return found.interval(confidence, covers, n_seeds, f"{member}s")
 
 
 def compare(
@@ -211,31 +180,42 @@ def compare(
     'a'
     """
     CONFIDENCE.check("confidence", confidence)
-    _OF.check("of", of)
-    real(0).check("tolerance", tolerance)
+    OF.check("of", of)
+    TOLERANCE.check("tolerance", tolerance)
     models, sample = [Model(a), Model(b)], check_sample(X, y, sample_weight, groups)
     scoring, units = _common_scoring(models, scoring), Units(sample)
-    n_seeds = max(model.n_seeds for model in models)
     if of == "member":
         _require_members(max(models, key=lambda model: model.n_seeds))
-    formulas = [find_formula(scoring, model, sample) for model in models]
-    scorer = scoring if all(formulas) else get_scorer(scoring)
-    first, second = (replicate(m, sample, units, scorer, of) for m in models)
+    found = _estimate_difference(models, sample, units, scoring, of)
+    if a is b:  # other models that agree on every test row may differ on new ones
+        found = found._replace(unseen=Unseen())
+    difference = _interval(found, confidence, scoring, of, models, units)
+    if a is b:
+        return Comparison(difference, 1.0, "equivalent", tolerance)
+    return judge(difference, found.pvalue(), tolerance)
+
+
+def _estimate_difference(
+    models: list[Model], sample: Sample, units: Units, scoring: Any, of: str
+) -> Estimate:
+    if not all(find_formula(scoring, model, sample) for model in models):
+        scoring = get_scorer(scoring)  # to pair them, both must be resampled
+    first, second = (replicate(m, sample, units, scoring, of) for m in models)
     if models[0].n_seeds == models[1].n_seeds:
         variation = analyze(first.minus(second))
     else:
         variation = analyze(first).minus(analyze(second))
-    found = estimate(variation, units, first.cubes)
-    if a is not b and all(
-        formula and formula.output == "label" for formula in formulas
-    ):
-        # Models that agree on every test row may still differ on a few new ones.
-        n_labels = len(sample.y) * (n_seeds if of == "member" else 1)
-        found = found._replace(resolution=1 / n_labels)
-    covers = _describe(name_scoring(scoring), of, models, units)
-    difference = found.interval(confidence, covers, n_seeds)
-    verdict = _judge(difference, tolerance)
-    return Comparison(difference, found.pvalue(), verdict, tolerance)
+    low, high = first.scorer.limits()
+    return estimate(variation, units, first.cubes)._replace(
+        unseen=_unseen(first).minus(_unseen(second), variation.over_rows),
+        limits=(low - high, high - low),
+        is_difference=True,
+    )
+
+
+def _unseen(replicates: Replicates) -> Unseen:
+    deviations = replicates.evaluate(0)[1]
+    return find_unseen(replicates.scorer, float(deviations @ deviations))
 
 
 def _common_scoring(models: list[Model], scoring: Any) -> Any:
@@ -251,12 +231,3 @@ def _common_scoring(models: list[Model], scoring: Any) -> Any:
             f"{name_scoring(second)}. Pass scoring, to compare them by one measure."
         )
     return first
-
-
-def _judge(difference: Interval, tolerance: float) -> Verdict:
-    if difference.low > tolerance:
-        return "a"
-    if difference.high < -tolerance:
-        return "b"
-    within = -tolerance <= difference.low and difference.high <= tolerance
-    return "equivalent" if within else "inconclusive"

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.parameters import CALLABLE, NONE, POSITIVE, instance_of
-from ._interval import CONFIDENCE, Interval, percent, rounded, t_quantile
+from ._interval import CONFIDENCE, Interval, number_writer, percent, t_quantile
 from ._splits import Settings, held_out_ratio, read_settings
 
 Complexity = str | Callable[[dict[str, Any]], Any]
@@ -131,7 +131,10 @@ class Ranking:
         cells = [("", "score", "margin", "", "setting")]
         for i in self.order:
             each = self.intervals[i]
-            numbers = [rounded(v, best.margin) for v in (each.mean, each.margin)]
+            numbers = [
+                number_writer("", [best.mean], best.margin)(v)
+                for v in (each.mean, each.margin)
+            ]
             mean, margin = ("", "") if self.status(i) == "failed" else numbers
             cells.append((str(i), mean, margin, self.status(i), self.label(i)))
         widths = [max(len(row[k]) for row in cells) for k in range(4)]

@@ -6,6 +6,7 @@ row or group if the score has a formula, and one for each resample if not. Two
 models get the same entries, so a difference of vectors pairs them by row.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from ._formulas import Scored
 from ._model import Model, Sample
-from ._scorers import CallableScorer, FormulaScorer, make_scorer
+from ._scorers import CallableScorer, FormulaScorer, Scorer, make_scorer
 from ._versions import MAX_CONTRASTS, STEP, Blends, Members, Whole
 
 N_RESAMPLES = 20 * MAX_CONTRASTS
@@ -46,55 +47,84 @@ class Units:
         return self._by_unit(influence * self._weight)
 
 
-class _Resamples:
-    """Bootstrap samples of the units, the same on every pass."""
+def _resamples(units: Units, gently: bool) -> Iterator[np.ndarray]:
+    """Yield the rows of resamples of the units, the same on every pass.
 
-    def __init__(self, sample: Sample, units: Units, classify: bool) -> None:
-        self._sample, self._units = sample, units
-        # Many scores of classifiers are not defined on one class.
-        self._needs_variety = classify and np.any(sample.y != sample.y[0])
-
-    def __iter__(self) -> Iterator[tuple[np.ndarray, Sample]]:
-        random, y = np.random.default_rng(0), self._sample.y
-        n_units, groups, n_drawn = self._units.count, self._units.groups, 0
-        while n_drawn < N_RESAMPLES:
-            counts = np.bincount(random.integers(n_units, size=n_units), None, n_units)
-            rows = np.arange(len(y)).repeat(
-                counts if groups is None else counts[groups]
-            )
-            if not self._needs_variety or np.any(y[rows] != y[rows[0]]):
-                n_drawn += 1
-                yield rows, self._sample.take(rows)
+    A bootstrap loses a third of the units, and with them perhaps all the rows that a
+    classifier's score rests on. A gentle resample loses none, and doubles some.
+    """
+    random, n = np.random.default_rng(0), units.count
+    for _ in range(N_RESAMPLES):
+        if gently:
+            counts = 1 + (random.permutation(n) < _count_doubled(n))
+        else:
+            counts = np.bincount(random.integers(n, size=n), None, n)
+        counts = counts if units.groups is None else counts[units.groups]
+        yield np.arange(len(counts)).repeat(counts)
 
 
-def _bootstrap(scorer: CallableScorer, units: Units) -> Callable[[int], Scored]:
+def _count_doubled(n_units: int) -> int:
+    """Return the number at which the counts are as skewed as a bootstrap's."""
+    return round(0.276 * n_units)
+
+
+def _resample(scorer: CallableScorer, units: Units) -> Callable[[int], Scored]:
     """Score the versions on resampled rows."""
-    versions = scorer.versions
+    versions, gently = scorer.versions, scorer.versions.model.classes is not None
     scores = np.array([scorer.score(k) for k in range(versions.n_versions)])
     deviations = np.zeros((versions.n_versions, N_RESAMPLES))
     turns = np.ones(deviations.shape, bool)
     if isinstance(versions, Blends):  # each pair needs only a share of the resamples
         pair = np.arange(2 * versions.n_contrasts)[:, None] // 2
         turns[1:] = np.arange(N_RESAMPLES) % versions.n_contrasts == pair
-    classify = versions.model.classes is not None
-    for draw, resample in enumerate(_Resamples(scorer.sample, units, classify)):
-        for k in np.flatnonzero(turns[:, draw]).tolist():
-            deviations[k, draw] = scorer.score(k, *resample) - scores[k]
+    with warnings.catch_warnings(action="ignore"):  # the sample itself has warned
+        for draw, rows in enumerate(_resamples(units, gently)):
+            sample = scorer.sample.take(rows)
+            for k in np.flatnonzero(turns[:, draw]).tolist():
+                deviations[k, draw] = scorer.score(k, rows, sample) - scores[k]
     if not np.isfinite(deviations).all():
         raise ValueError(
             "scoring returned NaN or infinity on these rows or a resample of them. "
-            "A class may have too few rows for this score."
+            "A class may have too few rows for this score to be defined."
         )
     n_turns = turns.sum(axis=1, keepdims=True)
     deviations -= turns * deviations.sum(axis=1, keepdims=True) / n_turns
     deviations *= np.sqrt(units.count / (units.count - 1) / (n_turns - 1))
+    if gently:  # by how much more a bootstrap varies a unit's share, or its count
+        share = _count_doubled(units.count) / units.count
+        growth = 1 if scorer.is_total() else 1 + share
+        deviations *= growth / np.sqrt(share * (1 - share))
     return lambda k: (scores[k], deviations[k])
+
+
+def find_bias(scorer: Scorer, units: Units) -> float:
+    """Estimate by how much a score exceeds the truth, on average, on so few rows.
+
+    Doubling either half of the units moves a score equally far in opposite
+    directions, but for its curvature, and that is what makes the bias.
+    """
+    if not scorer.may_be_biased() or np.bincount(scorer.truth).min() > 5000:
+        return 0.0
+    outputs, unit = scorer.outputs(), units.groups
+    if unit is None:  # numbered so that the order of the rows does not matter
+        unit = np.lexsort([outputs.reshape(len(outputs), -1)[:, -1], scorer.truth])
+        unit = np.argsort(unit)
+    random, shifts = np.random.default_rng(0), []
+    scores = [scorer.score(version) for version in scorer.probed]
+    for draw in range(8):
+        half, k = random.integers(2, size=units.count)[unit], draw % len(scores)
+        shifts += [
+            scorer.score_repeated(k, c) - scores[k] for c in (1 + half, 2 - half)
+        ]
+    # Counts of 1 or 2 have a ninth of a bootstrap's relative variance.
+    bias = 9 * float(np.nan_to_num(np.mean(shifts)))
+    return float(np.clip(bias, 0, max(np.mean(scores), 0) / 2))
 
 
 class Replicates(NamedTuple):
     """One model's versions, scored."""
 
-    versions: Whole
+    scorer: Scorer
     evaluate: Callable[[int], Scored]
     """Gives a version's score and deviations."""
     cubes: float
@@ -117,13 +147,13 @@ def replicate(
     kind = Whole if model.n_seeds < 2 else Members if of == "member" else Blends
     scorer = make_scorer(scoring, kind(model), sample)
     if not isinstance(scorer, FormulaScorer):
-        return Replicates(scorer.versions, _bootstrap(scorer, units), N_RESAMPLES**0.5)
+        return Replicates(scorer, _resample(scorer, units), N_RESAMPLES**0.5)
 
     def evaluate(version: int) -> Scored:
         score, influence = scorer.evaluate(version)
         return score, units.deviations(influence)
 
-    return Replicates(scorer.versions, evaluate, 1.0)
+    return Replicates(scorer, evaluate, 1.0)
 
 
 class SeedVariance(NamedTuple):
@@ -143,6 +173,11 @@ class Variation(NamedTuple):
     deviations: np.ndarray
     seeds: list[SeedVariance]
 
+    @property
+    def over_rows(self) -> float:
+        """The variance over rows."""
+        return float(self.deviations @ self.deviations)
+
     def minus(self, other: "Variation") -> "Variation":
         """Subtract that of a model with other seeds, on the same rows."""
         return Variation(
@@ -154,7 +189,7 @@ class Variation(NamedTuple):
 
 def analyze(replicates: Replicates) -> Variation:
     """Split the variation, holding only one version's deviations at a time."""
-    versions, evaluate, _ = replicates
+    versions, evaluate = replicates.scorer.versions, replicates.evaluate
     score, deviations = evaluate(0)
     if isinstance(versions, Blends):
         totals = np.zeros(2)

@@ -9,12 +9,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._inputs.parameters import one_of
 from .._simd.arrays import blocks
 from ._model import Model
 
 Output = Literal["label", "probability", "ranking", "value"]
 """Class codes; a column a class (two kinds); or the prediction of a regressor."""
 
+OF = one_of("ensemble", "member")
 MAX_CONTRASTS = 15
 STEP = 2**-0.5
 """The size of a contrast, in standard errors: the most that keeps weights >= 0."""
@@ -50,6 +52,8 @@ class Whole:
     """The model as it is: one version."""
 
     suffix = ""
+    n_averaged = 1
+    """How many of the first versions make up the estimate."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -93,7 +97,7 @@ class Members(Whole):
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.n_versions = model.n_seeds
+        self.n_versions = self.n_averaged = model.n_seeds
 
     def predict(self, method: str, X: Any) -> np.ndarray:
         """Call a method on every version. Labels come as codes."""

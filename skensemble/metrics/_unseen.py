@@ -1,0 +1,219 @@
+"""What the outcomes that a sample lacks would do to a classifier's score.
+
+A variance sees only what happened. Two flagged rows that were both right show none,
+although the third may well be wrong. So a few rows that did not happen are added to
+the sample, and it is scored again. That works for any scorer, and it shows how many
+rows really carry the score: two for that precision, however long the table.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ._model import Sample
+from ._scorers import Ghost, Scorer
+
+_GHOSTS = 4
+"""How many are added: about as many as a 95% bound allows for."""
+
+
+class Pull(NamedTuple):
+    """How far unseen rows of one kind would move a score, up or down."""
+
+    step: float = 0.0
+    """The effect of one row, or group, to first order."""
+    room: float = math.inf
+    """The effect of any number of them."""
+
+    def of(self, n_rows: float) -> float:
+        """Return the effect of some rows. It is exact for a ratio of counts."""
+        return self.step * n_rows / (1 + self.step * n_rows / self.room)
+
+    def plus(self, other: "Pull") -> "Pull":
+        """Add the pull that the same rows have on another score."""
+        pulls = [pull for pull in (self, other) if pull.step]
+        return Pull(*map(sum, zip(*pulls, strict=True)))
+
+
+class Unseen(NamedTuple):
+    """What a score's variance may have missed."""
+
+    down: Pull = Pull()
+    up: Pull = Pull()
+    certain: float = 0.0
+    """The share of a pull that counts however much variance was seen.
+
+    A wrong label costs a whole step, where a wrong rank or probability mostly costs
+    a part of one.
+    """
+    seen: float = 0.0
+    """The variance over rows of the score, or of both scores of a difference."""
+    padding: float = 0.0
+    """The variance of one more row, for a score whose spread is itself estimated."""
+    lone: bool = False
+    """Whether a single row or group carries the score, so that no spread is known."""
+    undefined: bool = False
+    """Whether no row carries it."""
+
+    def pull(self, side: int) -> Pull:
+        """Return the pull upwards (side 1) or downwards (-1) that a bound allows for."""
+        step, room = self.up if side > 0 else self.down
+        share = step**2 / (step**2 + 2 * self.seen) if step else 0.0
+        return Pull(step * max(share, self.certain), room)
+
+    def minus(self, other: "Unseen", variance: float) -> "Unseen":
+        """Return that of a difference of scores, which has this variance over rows."""
+        seen, padding = self.seen + other.seen, self.padding + other.padding
+        # Models that err alike on the rows that were seen will do so on others.
+        unlike = min((variance + padding) / (seen + padding), 1) if padding else 0.0
+        return Unseen(
+            self.down.plus(other.up),
+            self.up.plus(other.down),
+            min(self.certain, other.certain),
+            seen,
+            padding * unlike,
+            self.lone or other.lone,
+            self.undefined or other.undefined,
+        )
+
+
+def find_unseen(scorer: Scorer, variance: float) -> Unseen:
+    """Try unseen rows on a score that has this variance over rows."""
+    if scorer.versions.model.classes is None:
+        return Unseen()
+    truth, outputs = scorer.truth, scorer.outputs()
+    is_label = outputs.dtype.kind != "f"
+    classes = _Classes(scorer.sample, truth, len(scorer.versions.model.classes))
+    ghosts = (_label_ghosts if is_label else _soft_ghosts)(outputs, truth, classes)
+    sizes = classes.unit_weights(outputs)
+    before = np.mean([scorer.score(k) for k in scorer.probed])
+
+    def change(ghost: Ghost, weight: float) -> float:
+        after = np.mean([scorer.score_with(k, ghost, weight) for k in scorer.probed])
+        return float(after - before) if np.isfinite(after) else 0.0
+
+    def whole(ghost: Ghost, n_units: int) -> float:
+        """Return the weight of some units. Without weights, rows come whole."""
+        weight = n_units * sizes[ghost.truth]
+        return weight if scorer.sample.weight is not None else round(weight)
+
+    far = {ghost: change(ghost, whole(ghost, _GHOSTS)) for ghost in ghosts}
+
+    def strongest(side: int) -> Pull:
+        ghost = max(far, key=lambda ghost: side * far[ghost])
+        if side * far[ghost] <= 1e-13 * abs(before):
+            return Pull()
+        counts = [whole(ghost, n) / sizes[ghost.truth] for n in (1, _GHOSTS)]
+        near = side * change(ghost, whole(ghost, 1))
+        return _fit_pull(counts, [near, side * far[ghost]])
+
+    down, up = strongest(-1), strongest(1)
+    # One row decides a score that has no other: it takes it the whole way.
+    undefined = is_label and any(p.room > 0.999 and p.step > 1e6 for p in (down, up))
+    is_single = not is_label and classes.units.min() < 1.001
+    lone = is_single and any(pull.room < 2 * pull.step for pull in (down, up))
+    # Where several classes are as rare, the unseen rows may fall into all of them.
+    n_rare = float(np.sum(classes.units.min() / classes.units))
+    down, up = (Pull(pull.step, pull.room * n_rare) for pull in (down, up))
+    if is_label or not np.any((outputs > outputs.min()) & (outputs < outputs.max())):
+        return Unseen(
+            down, up, 1 / scorer.versions.n_averaged, variance, 0, lone, undefined
+        )
+    padding = up.step * max(down.step, up.step)
+    return Unseen(down, up, 0, variance, padding, lone, undefined)
+
+
+def _fit_pull(counts: list[float], effects: list[float]) -> Pull:
+    """Find the pull that has these effects at two numbers of rows."""
+    (few, many), (near, far) = counts, effects
+    if near / few <= far / many:
+        return Pull(far / many)
+    # The reciprocal of the effect is linear in that of the count.
+    slope = max((1 / near - 1 / far) / (1 / few - 1 / many), 1e-9 / far)
+    return Pull(1 / slope, 1 / (1 / far - slope / many))
+
+
+class _Classes:
+    """How the weight of each class is spread over the units of a sample."""
+
+    def __init__(self, sample: Sample, truth: np.ndarray, n_classes: int) -> None:
+        self.count, self.truth, self._groups = n_classes, truth, sample.groups
+        self._weight = np.ones(len(truth)) if sample.weight is None else sample.weight
+        self._mass, self._class = self._weight, truth
+        if sample.groups is not None:  # a part is a group's rows of one class
+            width = truth.max() + 1
+            parts, self._part = np.unique(
+                sample.groups * width + truth, return_inverse=True
+            )
+            self._mass, self._class = (
+                np.bincount(self._part, self._weight),
+                parts % width,
+            )
+        self.totals = np.bincount(self._class, self._mass, n_classes)
+        self._squares = np.bincount(self._class, self._mass**2, n_classes)
+        present = self.totals > 0
+        self.units = self.totals[present] ** 2 / self._squares[present]
+        """The effective number of units of each class that has any."""
+
+    def unit_weights(self, outputs: np.ndarray) -> np.ndarray:
+        """Return, by class, the weight of the rows that go wrong together."""
+        sizes = np.full(len(self.totals), self._squares.sum() / self.totals.sum())
+        np.divide(self._squares, self.totals, out=sizes, where=self.totals > 0)
+        if self._groups is None:
+            return sizes
+        truth, weight = self.truth, self._weight
+        merit = _merit(outputs, truth)
+        merit -= np.bincount(truth, weight * merit)[truth] / self.totals[truth]
+        together = np.bincount(self._part, weight * merit) ** 2
+        at_most = self._mass * np.bincount(self._part, weight * merit**2)
+        # Until errors show otherwise, a group fails as one.
+        prior = sizes**2 / 4
+        seen, most = (
+            np.bincount(self._class, v, len(sizes)) for v in (together, at_most)
+        )
+        one_row = (weight @ weight) / weight.sum()
+        return np.maximum(
+            sizes * (seen + prior) / (most + prior), np.minimum(sizes, one_row)
+        )
+
+
+def _merit(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Return a number from 0 to 1 that is alike for rows that fare alike."""
+    if outputs.dtype.kind != "f":
+        return (outputs == truth).astype(np.float64)
+    own = outputs if outputs.ndim == 1 else outputs[np.arange(len(truth)), truth]
+    return (own - own.min()) / np.float64(np.ptp(own) or 1)
+
+
+def _label_ghosts(
+    labels: np.ndarray, truth: np.ndarray, classes: _Classes
+) -> list[Ghost]:
+    """Return the hits and misses among the rarest classes and the commonest."""
+    n = classes.count
+    true, said = classes.totals[:n], np.bincount(labels, minlength=n)
+    known = np.flatnonzero((true + said > 0) | (n == 2))
+    chosen = {known[true[known].argmin()], known[said[known].argmin()]}
+    chosen.add(known[::-1][true[known][::-1].argmax()])
+    if len(chosen) == 1:
+        chosen.add((known[0] + 1) % n)
+    donors = {int(label): int(np.argmax(labels == label)) for label in sorted(chosen)}
+    return [Ghost(donors[b], a, b) for a, b in itertools.product(donors, repeat=2)]
+
+
+def _soft_ghosts(
+    support: np.ndarray, truth: np.ndarray, classes: _Classes
+) -> list[Ghost]:
+    """Return rows that look like a typical row of another class, or their own best."""
+    totals = classes.totals[: classes.count]
+    order = np.argsort(np.where(totals > 0, totals, np.inf))
+    ghosts = []
+    for own, other in itertools.permutations(order[:2].tolist()):
+        merit = support[:, own] if support.ndim == 2 else support * (2 * own - 1)
+        ghosts.append(Ghost(int(merit.argmax()), own))
+        if len(rivals := np.flatnonzero(truth == other)):
+            middle = len(rivals) // 2
+            row = rivals[np.argpartition(merit[rivals], middle)[middle]]
+            ghosts.append(Ghost(int(row), own))
+    return ghosts
