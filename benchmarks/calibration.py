@@ -1,9 +1,11 @@
 """How often intervals cover a known truth, and how often comparisons are right.
 
 A finite population of rows and a finite pool of fitted seeds stand for all rows
-and all seeds, so the truth can be computed. A trial draws from both.
+and all seeds, so the truth can be computed. A trial draws from both. The cases with
+few positive rows are in `rare_rows`.
 """
 
+import collections
 import functools
 from typing import NamedTuple
 
@@ -15,7 +17,11 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from skensemble import metrics
 
+from . import rare_rows
+
 N_GROUPS, N_POOL, N_ENSEMBLES = 1500, 100, 200
+LEAST_COVERAGE, MOST_FALSE = 0.93, 0.06
+BATCH, MOST_TRIALS = 500, 4000
 
 # The problem, the scoring, and scikit-learn's score of a probability or a value.
 SCORES = {
@@ -38,7 +44,6 @@ class Design(NamedTuple):
 
     n_seeds: int
     n_rows: int
-    n_trials: int
     grouped: bool = False
 
     def __str__(self):
@@ -46,12 +51,12 @@ class Design(NamedTuple):
 
 
 DESIGNS = [
-    Design(3, 100, 1000),
-    Design(50, 100, 1000),
-    Design(10, 1000, 1000),
-    Design(10, 1000, 1000, grouped=True),
-    Design(3, 10_000, 1000),
-    Design(50, 10_000, 300),
+    Design(3, 100),
+    Design(50, 100),
+    Design(10, 1000),
+    Design(10, 1000, grouped=True),
+    Design(3, 10_000),
+    Design(50, 10_000),
 ]
 
 
@@ -156,56 +161,76 @@ def true_score(score, n_seeds):
     )
 
 
-class Rates(NamedTuple):
-    """Shares of trials."""
-
-    coverage: float
-    false_verdicts: float
-    """A winner among two equally good models."""
-    power: float
-    """The better model found, against a worse one."""
-    best_power: float
-    """That of a z test that is told the true standard error."""
-
-
-def simulate(score, of, design):
-    """Run the trials of one case."""
+def trial(score, of, design, random, with_power):
+    """Return what one draw of rows and seeds shows, by name."""
     problem, scoring, _ = SCORES[score]
-    world, random = get_world(problem), np.random.default_rng(design)
-    truth = true_score(score, 1 if of == "member" else design.n_seeds)
-    covered, verdicts, contests = [], [], []
-    for trial in range(design.n_trials):
-        rows, groups = world.draw_rows(design, random)
-        data, options = (rows, world.y[rows]), {"scoring": scoring, "of": of}
-        draw = functools.partial(
-            world.draw_model, rows=rows, n_seeds=design.n_seeds, random=random
-        )
-        compare = functools.partial(metrics.compare, groups=groups, **options)
-        a = draw("a")
-        interval = metrics.score_interval(a, *data, groups=groups, **options)
-        covered.append(truth in interval)
-        verdicts.append(compare(a, draw("equal"), *data).verdict in ("a", "b"))
-        if trial % 3 == 0:
-            contests.append(compare(a, draw("worse"), *data))
-    gaps = np.array([contest.difference.mean for contest in contests])
-    return Rates(
-        np.mean(covered),
-        np.mean(verdicts),
-        np.mean([contest.verdict == "a" for contest in contests]),
-        np.mean(gaps > 1.96 * gaps.std()),
+    world = get_world(problem)
+    rows, groups = world.draw_rows(design, random)
+    data = rows, world.y[rows]
+    options = {"scoring": scoring, "of": of, "groups": groups}
+    draw = functools.partial(
+        world.draw_model, rows=rows, n_seeds=design.n_seeds, random=random
+    )
+    a, truth = draw("a"), true_score(score, 1 if of == "member" else design.n_seeds)
+    equal = metrics.compare(a, draw("equal"), *data, **options)
+    found = {
+        "coverage": truth in metrics.score_interval(a, *data, **options),
+        "false_verdicts": equal.verdict in ("a", "b"),
+    }
+    if with_power:
+        contest = metrics.compare(a, draw("worse"), *data, **options)
+        found |= {"power": contest.verdict == "a", "gap": contest.difference.mean}
+    return found
+
+
+def simulate(run_trial, seed, n_trials=None):
+    """Return the mean of each thing that the trials show, and their number.
+
+    Without `n_trials`, they go on for as long as chance could turn a hit into a miss
+    or a miss into a hit.
+    """
+    random, found, n = np.random.default_rng(seed), collections.defaultdict(list), 0
+    while n < (n_trials or MOST_TRIALS):
+        for name, value in run_trial(
+            random, with_power=n % 3 == 0 and n < 1000
+        ).items():
+            found[name].append(value)
+        n += 1
+        if not n_trials and n % BATCH == 0 and is_settled(found, n):
+            break
+    if gaps := found.pop("gap", None):  # a z test that knows the true standard error
+        found["peer_power"] = np.array(gaps) > 1.96 * np.std(gaps)
+    return {name: np.mean(values) for name, values in found.items()} | {"trials": n}
+
+
+def is_settled(found, n):
+    """Tell whether both rates are over 1.5 standard errors from their aims."""
+    return all(
+        abs(np.mean(found[name]) - aim) > 1.5 * np.sqrt(aim * (1 - aim) / n)
+        for name, aim in [("coverage", LEAST_COVERAGE), ("false_verdicts", MOST_FALSE)]
     )
 
 
-def run(options):
-    print(f"{'':<58}covers  false verdicts  power (z test)")
+def cases():
+    """Yield each case's name, and the function that runs one trial of it."""
     for design in DESIGNS:
         for score in SCORES:
             for of in ("member", "ensemble"):
-                if options.wants(case := f"{design}, {score}, {of}"):
-                    rates = simulate(score, of, design)
-                    missed = not 0.93 <= rates.coverage <= 0.98 or rates[1] > 0.07
-                    print(
-                        f"{case:<58}{rates[0]:6.1%}{rates[1]:16.1%}{rates[2]:7.0%} "
-                        f"({rates[3]:.0%}){'  missed' * int(missed)}",
-                        flush=True,
-                    )
+                name = f"{design}, {score}, {of}"
+                yield name, functools.partial(trial, score, of, design)
+    for case in rare_rows.cases():
+        yield str(case), functools.partial(rare_rows.trial, case)
+
+
+def run(options):
+    for name, run_trial in cases():
+        if options.wants(name):
+            rates = simulate(run_trial, seed=list(name.encode()))
+            is_hit = (
+                rates["coverage"] >= LEAST_COVERAGE
+                and rates["false_verdicts"] <= MOST_FALSE
+            )
+            cells = (f"{what} {rate:.4g}" for what, rate in rates.items())
+            print(
+                f"{name:<54}", *cells, "" if is_hit else "MISSED", sep="  ", flush=True
+            )

@@ -86,6 +86,8 @@ class _Bagging(TreeEnsemble):
     }
     # Groups are always used, so routing need not ask for them.
     __metadata_request__fit: ClassVar = {"groups": True}
+    members_are_trees = True
+    """Tells `metrics` that a member is no run of this model, but one of its trees."""
 
     def __init__(
         self,

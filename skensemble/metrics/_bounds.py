@@ -14,9 +14,9 @@ from scipy import optimize, special
 
 from ._interval import Interval
 from ._unseen import Unseen
-from ._variance import Units, Variation
+from ._variance import SeedVariance, Units, Variation
 
-_LEAST_LOG_P = -690.0
+_LEAST_LOG_P = -230.0
 
 
 class Estimate(NamedTuple):
@@ -42,25 +42,31 @@ class Estimate(NamedTuple):
 
     def _reach_of_seen(self, alpha: float, side: int) -> float:
         t = -float(special.stdtrit(self.cautious_df, alpha / 2))
-        variance, (below, above) = self.variance + self.unseen.padding, self._rooms()
-        if math.isfinite(span := below + above) and not self.is_difference:
-            share = (above + self.bias if side > 0 else below - self.bias) / span
-            reach = span * _towards_zero(share, variance / span**2, t, alpha)
-            return reach - side * self.bias
+        variance = self.variance + self.unseen.padding
+        if math.isfinite(self.limits[1] - self.limits[0]) and not self.is_difference:
+            bias = max(-side * self.bias, 0)  # which only ever widens
+            return bias + max(
+                span * _towards_zero((room - bias) / span, variance / span**2, t, alpha)
+                for room, span in self._rooms(side)
+            )
         # The side away from the skew keeps the t interval's bound: with heavy
         # tails on both sides, one outlier would otherwise move it past the truth.
         shift = t * t * max(side * self.slope, 0) / 2
         return shift + math.hypot(t * math.sqrt(variance), shift)
 
-    def _rooms(self) -> tuple[float, float]:
-        """Return how far down and up the rows that make the variance could move it.
+    def _rooms(self, side: int) -> list[tuple[float, float]]:
+        """Return the room on a side, and the span, of proportions that vary alike.
 
-        A balanced accuracy with one rare class varies like a proportion from ½ to 1.
+        The rows that make the variance may not reach the score's limits: a balanced
+        accuracy with one rare class varies like a proportion from ½ to 1. A
+        correlation lies between the two cases.
         """
-        below, above = self.mean - self.limits[0], self.limits[1] - self.mean
-        near = min(below, self.unseen.down.room), min(above, self.unseen.up.room)
-        is_local = self.unseen.certain and near[0] * near[1] > self.variance
-        return near if is_local else (below, above)
+        whole = self.mean - self.limits[0], self.limits[1] - self.mean
+        near = min(whole[0], self.unseen.down.room), min(whole[1], self.unseen.up.room)
+        ranges = [whole]
+        if self.unseen.certain and near[0] * near[1] > self.variance:
+            ranges = [near] if self.limits[0] == 0 else [near, whole]
+        return [(rooms[side > 0], sum(rooms)) for rooms in ranges]
 
     def _reach_of_unseen(self, alpha: float, side: int) -> float:
         """Allow for z² unseen rows, as Wilson does at 0 and 1, and for the seen too.
@@ -73,18 +79,26 @@ class Estimate(NamedTuple):
             return 2 * sum(p.room for p in (self.unseen.down, self.unseen.up) if p.step)
         if not pull.step:
             return 0.0
+        to_limit = side * (self.limits[side > 0] - self.mean)
+        if to_limit <= 0:
+            return 0.0
+        pull = pull._replace(room=min(pull.room, to_limit))
         n_seen = self.variance / pull.step**2
         if self.is_difference:  # rows that all favour one model show no variance
             n_seen += 4 * self.mean**2 / (pull.step * pull.room)
         z2 = float(special.ndtri(alpha / 2)) ** 2
-        return pull.of(z2 + min(n_seen / 4, z2))
+        n_unseen = z2 + min(n_seen / 4, z2)
+        if self.unseen.certain and 2.5 < (n := pull.room / pull.step) < 10:
+            # After three or four hits and no miss, Wilson is wrong up to 8% of the time.
+            n_unseen = max(n_unseen, n * (_worst(alpha) ** (-1 / n) - 1))
+        return pull.of(n_unseen)
 
     def pvalue(self) -> float:
         """Test that the truth is 0: the level at which a bound would just touch it."""
 
         def excess(log_alpha: float) -> float:
             reach = self.reach(math.exp(log_alpha), -1 if self.mean > 0 else 1)
-            return min(reach / abs(self.mean), 2) - 1
+            return min(2, reach / abs(self.mean)) - 1  # 2 if it overflowed
 
         if self.mean == 0 or self.unseen.undefined or excess(0) >= 0:
             return 1.0
@@ -113,6 +127,11 @@ class Estimate(NamedTuple):
         )
 
 
+def _worst(alpha: float) -> float:
+    """Return how often one bound may be wrong at the least lucky truth: 6% for 5%."""
+    return min(1.2 * alpha, 1)
+
+
 def _towards_zero(p: float, variance: float, t: float, alpha: float) -> float:
     """Return how far below `p` the bound of a proportion with this variance lies."""
     if p * (1 - p) < 1e-12 or variance == 0:
@@ -124,26 +143,44 @@ def _towards_zero(p: float, variance: float, t: float, alpha: float) -> float:
     wilson = (shift + math.sqrt(shift**2 + (1 + pull) * t * t * variance)) / (1 + pull)
     # After a few events it alone is wrong up to 16% of the time. The exact bound
     # keeps that near alpha, as Brown, Cai and DasGupta proposed.
-    exact = special.betaincinv(p * size, (1 - p) * size + 1, alpha)
+    exact = special.betaincinv(p * size, (1 - p) * size + 1, _worst(alpha))
     return max(wilson, p - float(exact))
 
 
-def estimate(variation: Variation, units: Units, cubes: float) -> Estimate:
+def estimate(
+    variation: Variation, units: Units, cubes: float, *, is_difference: bool = False
+) -> Estimate:
     """Add up the variance from rows and from seeds."""
     score, deviations, seeds = variation
     rows = variation.over_rows, max(units.effective_count - 1, 1)
-    added = [(max(s.of_scores - s.interaction, 0), s.df) for s in seeds]
-    variance = float(rows[0] + sum(part for part, _ in added))
+    variance = float(rows[0] + sum(max(s.of_scores - s.interaction, 0) for s in seeds))
+    found = Estimate(
+        float(score), variance, rows[1], rows[1], is_difference=is_difference
+    )
     if variance == 0:
-        return Estimate(float(score), 0.0, rows[1], rows[1], 0.0, 1.0)
+        return found._replace(row_share=1.0)
     df = satterthwaite(variance, [rows, *((s.of_scores, s.df) for s in seeds)])
-    # Three seeds that happen to agree would get the rows' many degrees of freedom,
-    # and cover 92%. Simulation chose a factor that mends this and fades by ten.
-    feared = [rows, *((part * (1 + 16 / n**2), n) for part, n in added)]
-    cautious_df = min(df, satterthwaite(sum(part for part, _ in feared), feared))
-    slope = cubes * float((deviations * deviations / variance) @ deviations)
-    lasting = max(rows[0] - sum(s.interaction for s in seeds), 0) / variance
-    return Estimate(float(score), variance, df, cautious_df, slope, float(lasting))
+    parts = [rows, *((_overstated(s, is_difference), s.df) for s in seeds)]
+    lasting = max(rows[0] - sum(s.interaction for s in seeds), 0)
+    return found._replace(
+        df=df,
+        cautious_df=min(df, satterthwaite(sum(part for part, _ in parts), parts)),
+        slope=cubes * float((deviations * deviations / variance) @ deviations),
+        row_share=float(lasting / variance),
+    )
+
+
+def _overstated(seeds: SeedVariance, is_difference: bool) -> float:
+    """Return the seeds' variance as it counts towards the degrees of freedom.
+
+    Three seeds that happen to agree would get the rows' many degrees of freedom, and
+    cover 92%. Simulation chose a factor that mends this and fades by ten. In a
+    difference the rows' part is small, so such luck matters more.
+    """
+    factor = 1 + 16 / seeds.df**2
+    if is_difference:
+        return max(factor * seeds.of_scores - seeds.interaction, 0)
+    return factor * max(seeds.of_scores - seeds.interaction, 0)
 
 
 def satterthwaite(variance: float, parts: list[tuple[float, float]]) -> float:

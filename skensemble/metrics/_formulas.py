@@ -241,7 +241,9 @@ FORMULAS = {
     "matthews_corrcoef": _of_confusion(_matthews, limits=(-1, 1)),
     **{
         f"{name}_{average}".removesuffix("_binary"): _of_confusion(
-            partial(_average_of_classes, name, average), binary=average == "binary"
+            partial(_average_of_classes, name, average),
+            binary=average == "binary",
+            biased=average == "macro" and name != "recall",
         )
         for name in _OF_A_CLASS
         for average in ("binary", "micro", "macro", "weighted")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,8 @@ class Interval:
         if math.isnan(self.mean):
             return self.covers
         # A bound that is near zero keeps a digit, to show which side it is on.
-        nearest = min(abs(self.low), abs(self.high)) or math.inf
+        nearest = min(abs(self.low), abs(self.high))
+        nearest = nearest if nearest > 1e-6 * self.margin else math.inf
         precision = min(self.margin, max(3 * nearest, self.margin / 100))
         write = number_writer(spec, [self.mean], precision)
         mean, low, high, margin = map(
@@ -102,7 +103,7 @@ def number_writer(
     size = max(np.abs(distinct).max(initial=0), margin)
     if size == 0 or (margin == 0 and len(distinct) < 2):
         return lambda value: f"{value:z.6g}"
-    first = -math.floor(math.log10(size))
+    first = 1 - math.ceil(math.log10(size))
     gaps = np.diff(distinct)
     steps = [margin / 3 or size, *gaps[gaps > size * 1e-6]]
     decimals = max(first + 2, -math.floor(math.log10(min(steps))))
@@ -128,7 +129,7 @@ def confidence_interval(
     """Compute the t interval for the mean score of independent runs.
 
     The folds of a cross-validation are not independent, as they share rows. For
-    those, use :func:`rank_candidates`.
+    those, use :func:`compare_runs` or :func:`rank_candidates`.
 
     Parameters
     ----------
@@ -157,37 +158,54 @@ def interval_over_runs(
     scores: Any, confidence: float, alternative: str, runs: str
 ) -> Interval:
     """Compute a t interval. `runs` is the word for what was repeated."""
-    CONFIDENCE.check("confidence", confidence)
-    _ALTERNATIVE.check("alternative", alternative)
-    scores = _check_scores(scores, runs)
-    n, covers = len(scores), f"over {len(scores):,} {runs}"
+    scores = check_scores(scores, runs)
+    n, (mean, error) = len(scores), mean_and_error(scores)
+    covers = f"over {n:,} {runs}" + f"; the {runs} did not differ" * (error == 0)
+    found = t_interval(mean, error, n - 1, confidence, alternative, covers)
+    return replace(found, n_seeds=n, members="trees" if runs == "trees" else "seeds")
+
+
+def mean_and_error(scores: np.ndarray) -> tuple[float, float]:
+    """Return the mean of independent scores, and its standard error."""
     # Measured from one score, equal scores have no spread, not a rounding error.
     offsets = scores - scores[0]
     scale = np.abs(offsets).max()
-    mean = float(scores[0] + offsets.mean())
-    error = float(scale * np.std(offsets / (scale or 1), ddof=1) / math.sqrt(n))
-    if error == 0:
-        covers += "; the seeds did not differ"
+    spread = scale * np.std(offsets / (scale or 1), ddof=1)
+    return float(scores[0] + offsets.mean()), float(spread / math.sqrt(len(scores)))
+
+
+def t_interval(
+    mean: float,
+    error: float,
+    df: float,
+    confidence: float,
+    alternative: str,
+    covers: str,
+) -> Interval:
+    """Bound an estimate that has this standard error."""
+    CONFIDENCE.check("confidence", confidence)
+    _ALTERNATIVE.check("alternative", alternative)
     sides = 2 if alternative == "two-sided" else 1
-    margin = float(t_quantile(confidence, n - 1, sides)) * error
+    margin = float(t_quantile(confidence, df, sides)) * error
     low = -math.inf if alternative == "less" else mean - margin
     high = math.inf if alternative == "greater" else mean + margin
-    return Interval(mean, low, high, margin, error, n - 1, confidence, covers, n)
+    return Interval(mean, low, high, margin, error, df, confidence, covers)
 
 
-def _check_scores(scores: Any, runs: str) -> np.ndarray:
+def check_scores(scores: Any, runs: str, name: str = "scores") -> np.ndarray:
+    """Return at least two finite scores."""
     try:
         scores = np.ma.filled(np.asanyarray(scores, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"scores must be a list of numbers: {error}") from None
+        raise ValueError(f"{name} must be a list of numbers: {error}") from None
     if scores.ndim != 1 or len(scores) < 2:
         raise ValueError(
             f"An interval needs the scores of at least two {runs}, as a flat list; "
-            f"got shape {scores.shape}."
+            f"{name} has the shape {scores.shape}."
         )
     if not np.isfinite(scores).all():
         raise ValueError(
-            f"scores contains NaN or infinity, at position "
+            f"{name} contains NaN or infinity, at position "
             f"{np.argmin(np.isfinite(scores))}. Leaving out failed {runs} would bias "
             "the mean, so find out why they failed."
         )

@@ -206,10 +206,9 @@ def _estimate_difference(
     else:
         variation = analyze(first).minus(analyze(second))
     low, high = first.scorer.limits()
-    return estimate(variation, units, first.cubes)._replace(
+    return estimate(variation, units, first.cubes, is_difference=True)._replace(
         unseen=_unseen(first).minus(_unseen(second), variation.over_rows),
         limits=(low - high, high - low),
-        is_difference=True,
     )
 
 

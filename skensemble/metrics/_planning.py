@@ -28,6 +28,8 @@ class SeedCount:
         The margin that would remain with any number of seeds.
     confidence : float
         The level of the margin and of the range.
+    members : str
+        What is counted: "seeds", or the "trees" of a forest.
     """
 
     count: int | None
@@ -36,6 +38,7 @@ class SeedCount:
     margin: float
     floor: float
     confidence: float
+    members: str = "seeds"
 
     def __index__(self) -> int:
         if self.count is None:
@@ -46,12 +49,12 @@ class SeedCount:
         if self.count is None:
             times = math.floor(10 * (self.floor / self.margin) ** 2) / 10
             return (
-                f"No number of seeds gives ± {self.margin:g}: the test rows alone "
+                f"No number of {self.members} gives ± {self.margin:g}: the test rows alone "
                 f"leave ± {self.floor:.2g}. Only more rows can help: over "
                 f"{times:,} times as many."
             )
         return (
-            f"About {self.count:,} seeds give ± {self.margin:g} "
+            f"About {self.count:,} {self.members} give ± {self.margin:g} "
             f"({percent(self.confidence)} range {self.low:,} to {self.high:,})"
         )
 
@@ -82,14 +85,14 @@ def seeds_needed(interval: Interval, *, margin: float) -> SeedCount:
     instance_of(Interval, "an Interval").check("interval", interval)
     POSITIVE.check("margin", margin)
     if math.isnan(interval.mean):
-        raise ValueError("interval is that of a failed fit.")
+        raise ValueError(f"interval has no estimate: {interval.covers}.")
     level, share, n_now = interval.confidence, interval.row_share, interval.n_seeds
     sides = 2 if math.isfinite(interval.high - interval.low) else 1
     # From the margin, not the standard error, to keep any allowance for skew.
     error = interval.margin / t_quantile(level, interval.df, sides)
     floor = float(error * math.sqrt(share) * t_quantile(level, math.inf, sides))
     if floor >= margin:
-        return SeedCount(None, None, None, margin, floor, level)
+        return SeedCount(None, None, None, margin, floor, level, interval.members)
 
     def count(factor: float) -> int:
         def is_enough(n: int) -> bool:
@@ -100,10 +103,16 @@ def seeds_needed(interval: Interval, *, margin: float) -> SeedCount:
 
         return bisect.bisect_left(range(_MOST_SEEDS), True, 2, key=is_enough)
 
-    df = max(n_now - 1, 1)
+    df = max(min(n_now - 1, interval.df), 1)
     factors = df / stats.chi2.ppf([(1 + level) / 2, (1 - level) / 2], df)
     return SeedCount(
-        count(1), count(factors[0]), count(factors[1]), margin, floor, level
+        count(1),
+        count(factors[0]),
+        count(factors[1]),
+        margin,
+        floor,
+        level,
+        interval.members,
     )
 
 

@@ -309,8 +309,11 @@ class CallableScorer(_Scorer):
         )
 
     def may_be_biased(self) -> bool:
-        """Tell whether a bias is worth looking for: in a score of a ranking."""
-        return bool(set(self._predictions) - {"predict"}) and self.limits() == (0, 1)
+        """Tell whether a bias is worth looking for: not with two plain labels."""
+        classes = self.versions.model.classes
+        if classes is None or (len(classes) == 2 and self.outputs().dtype.kind != "f"):
+            return False
+        return self.limits() == (0, 1)
 
     def is_total(self) -> bool:
         """Tell whether the score is a sum over rows, such as a cost, and no mean."""

@@ -1,13 +1,17 @@
 """Scores over seeds, on fixed rows."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ._interval import Interval, interval_over_runs
-from ._model import Model, check_sample
+from .._inputs.parameters import NONE
+from ._interval import Interval, interval_over_runs, t_interval
+from ._model import Model, Sample, check_sample
 from ._scorers import choose_scoring, make_scorer
-from ._versions import Members
+from ._unseen import find_unseen
+from ._versions import OF, STEP, Blends, Members
 
 
 def seed_scores(
@@ -32,7 +36,7 @@ def seed_scores(
     Returns
     -------
     ndarray of shape (n_seeds,)
-        The scores, in the order of `seeds_`.
+        The scores, in the order of `seeds_`. A forest has one for each tree.
 
     Examples
     --------
@@ -60,6 +64,7 @@ def seed_interval(
     y: Any,
     *,
     scoring: Any = None,
+    of: str | None = None,
     sample_weight: Any = None,
     confidence: float = 0.95,
     alternative: str = "two-sided",
@@ -81,6 +86,10 @@ def seed_interval(
         Their target.
     scoring : str or callable, default=None
         As in :func:`seed_scores`.
+    of : {"member", "ensemble"}, default=None
+        Whose score: that of one member, or that of the whole model under another
+        `random_state`. None is "ensemble" for a forest, whose members are mere
+        trees, and else "member".
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
     confidence : float, default=0.95
@@ -91,7 +100,8 @@ def seed_interval(
     Returns
     -------
     Interval
-        The t interval for the mean score of one seed.
+        The mean score of a member, or the model's own score, with bounds for the
+        mean over all seeds.
 
     Examples
     --------
@@ -103,5 +113,39 @@ def seed_interval(
     >>> print(metrics.seed_interval(model, X[1::2], y[1::2]))  # doctest: +ELLIPSIS
     0.9... ± 0.0... (95% CI over 10 seeds)
     """
+    (NONE | OF).check("of", of)
+    seen = Model(model)
+    if of == "ensemble" or (of is None and seen.member == "tree"):
+        sample = check_sample(X, y, sample_weight)
+        return _over_refits(seen, sample, scoring, confidence, alternative)
     scores = seed_scores(model, X, y, scoring=scoring, sample_weight=sample_weight)
-    return interval_over_runs(scores, confidence, alternative, "seeds")
+    return interval_over_runs(scores, confidence, alternative, f"{seen.member}s")
+
+
+def _over_refits(
+    model: Model, sample: Sample, scoring: Any, confidence: float, alternative: str
+) -> Interval:
+    """Bound an ensemble's score, by tilting its members as other seeds would."""
+    model.require_seeds("A seed interval")
+    members = f"{model.member}s"
+    if model.n_seeds < 2:
+        raise ValueError(f"A seed interval needs at least two {members}.")
+    blends = Blends(model)
+    scorer = make_scorer(choose_scoring(model, scoring), blends, sample)
+    scores = np.array([scorer.score(k) for k in range(blends.n_versions)])
+    if not np.isfinite(scores).all():
+        raise ValueError("scoring returned NaN or infinity on these rows.")
+    error = math.sqrt(np.mean(np.square(scores[1::2] - scores[2::2]))) / (2 * STEP)
+    # A score of labels moves in steps, and the tilts may have missed the next one.
+    if (unseen := find_unseen(scorer, 0.0)).certain and not unseen.undefined:
+        error = max(error, max(unseen.down.of(1), unseen.up.of(1)) / 2)
+    whole = "forest" if model.member == "tree" else "ensemble"
+    covers = f"over refits of this {whole} of {model.n_seeds:,} {members}"
+    found = t_interval(
+        float(scores[0]), error, blends.n_contrasts, confidence, alternative, covers
+    )
+    low, high = scorer.limits()
+    if alternative == "two-sided":
+        low, high = max(found.low, low), min(found.high, high)
+        found = replace(found, low=low, high=high, margin=(high - low) / 2)
+    return replace(found, n_seeds=model.n_seeds, members=members)

@@ -117,12 +117,15 @@ def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     # Where several classes are as rare, the unseen rows may fall into all of them.
     n_rare = float(np.sum(classes.units.min() / classes.units))
     down, up = (Pull(pull.step, pull.room * n_rare) for pull in (down, up))
-    if is_label or not np.any((outputs > outputs.min()) & (outputs < outputs.max())):
-        return Unseen(
-            down, up, 1 / scorer.versions.n_averaged, variance, 0, lone, undefined
-        )
-    padding = up.step * max(down.step, up.step)
-    return Unseen(down, up, 0, variance, padding, lone, undefined)
+    found = Unseen(down, up, seen=variance, lone=lone, undefined=undefined)
+    if not is_label and np.any((outputs > outputs.min()) & (outputs < outputs.max())):
+        # At chance a ghost from the other class costs nothing, but others would.
+        fall = max(down.step, up.step * min(abs(before) / up.room, 1))
+        return found._replace(padding=2 * up.step * fall)
+    if (n_averaged := scorer.versions.n_averaged) == 1:
+        return found._replace(certain=1.0)
+    # Averaged over seeds, a row is no longer just right or wrong.
+    return found._replace(certain=1 / n_averaged, padding=2 * up.step * down.step)
 
 
 def _fit_pull(counts: list[float], effects: list[float]) -> Pull:
@@ -169,14 +172,15 @@ class _Classes:
         together = np.bincount(self._part, weight * merit) ** 2
         at_most = self._mass * np.bincount(self._part, weight * merit**2)
         # Until errors show otherwise, a group fails as one.
-        prior = sizes**2 / 4
+        prior = sizes**2 / 2
         seen, most = (
             np.bincount(self._class, v, len(sizes)) for v in (together, at_most)
         )
+        likeness = (seen + prior) / (most + prior)
+        # Three groups cannot show otherwise.
+        likeness = np.maximum(likeness, 3 * sizes / np.maximum(self.totals, sizes))
         one_row = (weight @ weight) / weight.sum()
-        return np.maximum(
-            sizes * (seen + prior) / (most + prior), np.minimum(sizes, one_row)
-        )
+        return np.minimum(np.maximum(sizes * likeness, one_row), sizes)
 
 
 def _merit(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -118,7 +118,8 @@ def find_bias(scorer: Scorer, units: Units) -> float:
         ]
     # Counts of 1 or 2 have a ninth of a bootstrap's relative variance.
     bias = 9 * float(np.nan_to_num(np.mean(shifts)))
-    return float(np.clip(bias, 0, max(np.mean(scores), 0) / 2))
+    score = np.mean(scores)  # from 0 to 1
+    return float(np.clip(bias, (score - 1) / 2, score / 2))
 
 
 class Replicates(NamedTuple):
