@@ -28,8 +28,8 @@ print(ranking)
 print("The lowest tied rate:", ranking.params[ranking.simplest("learning_rate")])
 
 # %%
-# Settings are compared split by split, so one can lose although its interval
-# overlaps the winner's.
+# Settings are compared split by split, so one can lose although its margin overlaps
+# the winner's. The plot shows those paired differences.
 
 metrics.RankingDisplay(ranking).plot()
 plt.show()

@@ -49,9 +49,14 @@ class BiasVariance:
     name: str
 
     def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".4g"
         return (
-            f"{self.name} {self.loss:.4g} = bias² and noise {self.bias:.4g} + variance "
-            f"{self.variance:.4g} ({self.n_fits:,} fits on {self.n_rows:,} rows each)"
+            f"{self.name} {self.loss:{spec}} = bias² and noise {self.bias:{spec}} + "
+            f"variance {self.variance:{spec}} ({self.n_fits:,} fits on "
+            f"{self.n_rows:,} rows each)"
         )
 
 

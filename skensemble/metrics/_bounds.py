@@ -89,7 +89,7 @@ class Estimate(NamedTuple):
         z2 = float(special.ndtri(alpha / 2)) ** 2
         n_unseen = z2 + min(n_seen / 4, z2)
         if self.unseen.certain and 2.5 < (n := pull.room / pull.step) < 10:
-            # After three or four hits and no miss, Wilson is wrong up to 8% of the time.
+            # After three or four hits and no miss, Wilson can be wrong 8% of the time.
             n_unseen = max(n_unseen, n * (_worst(alpha) ** (-1 / n) - 1))
         return pull.of(n_unseen)
 

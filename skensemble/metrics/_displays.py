@@ -1,6 +1,5 @@
 """Plots, in the manner of scikit-learn's displays. They need matplotlib."""
 
-import textwrap
 from typing import Any, Self
 
 import numpy as np
@@ -8,122 +7,14 @@ import numpy as np
 from ._diversity import Diversity, diversity
 from ._interval import CONFIDENCE, percent, t_quantile
 from ._model import Model, check_sample
-from ._ranking import Ranking, rank_candidates
+from ._plotting import MOST_LABELS, Display, plain, shorten, width_of
 from ._scorers import choose_scoring, name_scoring
 from ._staged import staged_scores
 
-_MOST_LABELS = 30
+_DASHES = "-", "--", ":", "-."  # the colours repeat after ten
 
 
-def _plain(text: str) -> str:
-    """Keep matplotlib from reading a user's text as a formula."""
-    return text.replace("$", r"\$")
-
-
-class _Display:
-    def _start(self, ax: Any, height: float = 4.8) -> Any:
-        if ax is None:
-            import matplotlib.pyplot as plt
-
-            ax = plt.subplots(figsize=(7, height), layout="constrained")[1]
-        self.ax_, self.figure_ = ax, ax.figure
-        return ax
-
-
-class RankingDisplay(_Display):
-    """Each setting's interval, best first, coloured by whether it is tied.
-
-    Parameters
-    ----------
-    ranking : Ranking
-        From :func:`rank_candidates`.
-
-    Attributes
-    ----------
-    ax_ : matplotlib Axes
-        What was drawn on.
-    figure_ : matplotlib Figure
-        Its figure.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn.model_selection import GridSearchCV
-    >>> from sklearn.svm import SVC
-    >>> from skensemble.metrics import RankingDisplay
-    >>> search = GridSearchCV(SVC(), {"C": [0.01, 1, 100]})
-    >>> display = RankingDisplay.from_estimator(search.fit(*load_iris(return_X_y=True)))
-    """
-
-    def __init__(self, ranking: Ranking) -> None:
-        self.ranking = ranking
-
-    @classmethod
-    def from_estimator(cls, search: Any, *, ax: Any = None, **options: Any) -> Self:
-        """Rank a fitted search and plot it.
-
-        Parameters
-        ----------
-        search : estimator
-            A fitted search.
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        **options : dict
-            Arguments for :func:`rank_candidates`.
-
-        Returns
-        -------
-        display
-            The plotted display.
-        """
-        return cls(rank_candidates(search, **options)).plot(ax)
-
-    def plot(self, ax: Any = None, *, max_settings: int = _MOST_LABELS) -> Self:
-        """Draw the intervals.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        max_settings : int, default=30
-            How many of the best settings to show.
-
-        Returns
-        -------
-        self
-            The display.
-        """
-        ranking = self.ranking
-        shown = ranking.order[:max_settings]
-        ax = self._start(ax, 1.6 + 0.3 * len(shown))
-        styles = {"best": ("C0", "D"), "tied": ("C0", "o"), "worse": ("0.55", "x")}
-        for status, (color, marker) in styles.items():
-            if places := [
-                k for k, i in enumerate(shown) if ranking.status(i) == status
-            ]:
-                own = [ranking.intervals[shown[k]] for k in places]
-                means, margins = [i.mean for i in own], [i.margin for i in own]
-                ax.errorbar(
-                    means, places, xerr=margins, fmt=marker, color=color, label=status
-                )
-        labels = [
-            textwrap.shorten(ranking.label(i), 70, placeholder=" …")
-            + " (failed)" * (ranking.status(i) == "failed")
-            for i in shown
-        ]
-        best, n_settings = ranking.intervals[ranking.best], len(ranking.intervals)
-        ax.axvline(best.mean, color="C0", linewidth=0.8, linestyle=":")
-        ax.set_yticks(range(len(shown)), map(_plain, labels))
-        ax.set(
-            ylim=(len(shown) - 0.5, -0.5),
-            xlabel=f"{_plain(ranking.metric)} ({percent(best.confidence)} CI)",
-            title=f"Tied for the best: {len(ranking.tied)} of {n_settings} settings",
-        )
-        ax.legend()
-        return self
-
-
-class StagedScoreDisplay(_Display):
+class StagedScoreDisplay(Display):
     """A booster's training and test score by round, with the seeds' band.
 
     The line is the ensemble's score. The band is the confidence interval for the
@@ -249,28 +140,37 @@ class StagedScoreDisplay(_Display):
         self
             The display.
         """
-        ax = self._start(ax)
-        for name, scores in self.scores.items():
+        labels = dict(zip(self.scores, shorten(self.scores, 50), strict=True))
+        n_entries = len(labels) + bool(self.member_scores)
+        is_crowded = n_entries > 5  # for a legend within the axes
+        width = 7 + is_crowded * width_of(labels.values())
+        ax = self._start(ax, width, max(4.8, 0.22 * n_entries + 0.6))
+        band = {}
+        for k, (name, scores) in enumerate(self.scores.items()):
             rounds = np.arange(1, len(scores) + 1)
-            (line,) = ax.plot(rounds, scores, label=_plain(name))
+            (line,) = ax.plot(
+                rounds, scores, label=labels[name], linestyle=_DASHES[k // 10 % 4]
+            )
             if (members := self.member_scores.get(name)) is not None:
                 n_seeds, mean = members.shape[1], members.mean(axis=1)
                 error = members.std(axis=1, ddof=1) / np.sqrt(n_seeds)
                 margin = t_quantile(self.confidence, n_seeds - 1) * error
-                ax.fill_between(
+                label = f"one seed ({percent(self.confidence)} CI over {n_seeds})"
+                band[label] = ax.fill_between(
                     np.arange(1, len(mean) + 1),
                     mean - margin,
                     mean + margin,
                     facecolor=line.get_color(),
                     alpha=0.25,
-                    label=f"one seed ({percent(self.confidence)} CI over {n_seeds})",
                 )
-        ax.set(xlabel="round", ylabel=_plain(self.score_name))
-        ax.legend()
+        ax.set(xlabel="round", ylabel=plain(self.score_name))
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_crowded else {}
+        lines = ax.lines[-len(labels) :]
+        ax.legend([*lines, *band.values()], [*labels.values(), *band], **place)
         return self
 
 
-class DiversityDisplay(_Display):
+class DiversityDisplay(Display):
     """The correlations of the members' errors. The lower, the more an ensemble gains.
 
     Parameters
@@ -341,12 +241,14 @@ class DiversityDisplay(_Display):
         self
             The display.
         """
-        ax = self._start(ax)
         matrix, names = self.diversity.error_correlation, self.diversity.names
+        labels = shorten(names, 40) if len(names) <= MOST_LABELS else []
+        side, margin = max(4, 0.2 * len(labels)), width_of(labels)
+        ax = self._start(ax, side + margin + 1.5, side + 0.7 * margin + 0.6)
         self.im_ = ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
-        if len(names) <= _MOST_LABELS:
-            labels = list(map(_plain, names))
-            ax.set_xticks(range(len(names)), labels, rotation=45, ha="right")
+        if labels:
+            slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+            ax.set_xticks(range(len(names)), labels, **slanted)
             ax.set_yticks(range(len(names)), labels)
         if len(names) <= 10:
             for (row, column), value in np.ndenumerate(matrix):

@@ -54,9 +54,13 @@ class Diversity:
         return float(self.error_correlation[pairs].mean())
 
     def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".4g"
         return (
-            f"{self.loss} {self.member_loss:.4g} of a member − diversity "
-            f"{self.diversity:.4g} = {self.ensemble_loss:.4g} of their average "
+            f"{self.loss} {self.member_loss:{spec}} of a member − diversity "
+            f"{self.diversity:{spec}} = {self.ensemble_loss:{spec}} of their average "
             f"({len(self.names):,} members, mean error correlation "
             f"{self.mean_correlation:.2f})"
         )

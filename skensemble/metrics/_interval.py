@@ -74,6 +74,8 @@ class Interval:
             write, (self.mean, self.low, self.high, self.margin)
         )
         level = percent(self.confidence)
+        if math.isinf(self.low) and math.isinf(self.high):
+            return f"{mean} (no bounds {self.covers})"
         if math.isinf(self.high):
             return f"{mean}, at least {low} ({level} lower bound {self.covers})"
         if math.isinf(self.low):
@@ -81,6 +83,12 @@ class Interval:
         if abs(self.high - self.mean - self.margin) > 0.05 * self.margin:
             return f"{mean}, from {low} to {high} ({level} CI {self.covers})"
         return f"{mean} ± {margin} ({level} CI {self.covers})"
+
+
+def no_interval(confidence: float, reason: str) -> Interval:
+    """Return the stand-in for a score that is missing. It prints as the reason."""
+    nan = math.nan
+    return Interval(nan, nan, nan, nan, nan, nan, confidence, reason)
 
 
 def percent(share: float) -> str:

@@ -49,8 +49,8 @@ class SeedCount:
         if self.count is None:
             times = math.floor(10 * (self.floor / self.margin) ** 2) / 10
             return (
-                f"No number of {self.members} gives ± {self.margin:g}: the test rows alone "
-                f"leave ± {self.floor:.2g}. Only more rows can help: over "
+                f"No number of {self.members} gives ± {self.margin:g}: the test rows "
+                f"alone leave ± {self.floor:.2g}. Only more rows can help: over "
                 f"{times:,} times as many."
             )
         return (

@@ -11,7 +11,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.parameters import CALLABLE, NONE, POSITIVE, instance_of
-from ._interval import CONFIDENCE, Interval, number_writer, percent, t_quantile
+from ._interval import (
+    CONFIDENCE,
+    Interval,
+    no_interval,
+    number_writer,
+    percent,
+    t_quantile,
+)
+from ._runs import mean_over
 from ._splits import Settings, held_out_ratio, read_settings
 
 Complexity = str | Callable[[dict[str, Any]], Any]
@@ -40,6 +48,11 @@ class Ranking:
         Each setting's rows in `cv_results_`.
     metric : str
         The name of the score.
+    differences : tuple of Interval
+        Each setting's score less the best one's, paired by split, with bounds that
+        allow for the number of settings. A setting is worse if its upper bound is
+        below 0. Where a runner-up beats it more clearly than the best does, that
+        rival sets the bound.
     """
 
     best: int
@@ -48,6 +61,7 @@ class Ranking:
     params: tuple[dict[str, Any], ...]
     rows: tuple[tuple[int, ...], ...]
     metric: str
+    differences: tuple[Interval, ...]
 
     def simplest(self, complexity: Complexity) -> int:
         """Return the simplest of the tied settings; of equally simple, the best.
@@ -115,26 +129,28 @@ class Ranking:
         Returns
         -------
         DataFrame
-            The parameters, mean, bounds and status of each setting.
+            The parameters, mean, bounds, difference from the best and status of each.
         """
         import pandas as pd
 
         return pd.DataFrame(
             {f"param_{name}": value for name, value in self.params[i].items()}
             | {"mean": interval.mean, "low": interval.low, "high": interval.high}
+            | {"difference": self.differences[i].mean}
             | {"tied": i in self.tied, "status": self.status(i)}
             for i, interval in enumerate(self.intervals)
         )
 
     def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
         best = self.intervals[self.best]
+        write = number_writer(spec, [each.mean for each in self.intervals], best.margin)
         cells = [("", "score", "margin", "", "setting")]
         for i in self.order:
             each = self.intervals[i]
-            numbers = [
-                number_writer("", [best.mean], best.margin)(v)
-                for v in (each.mean, each.margin)
-            ]
+            numbers = write(each.mean), write(each.margin)
             mean, margin = ("", "") if self.status(i) == "failed" else numbers
             cells.append((str(i), mean, margin, self.status(i), self.label(i)))
         widths = [max(len(row[k]) for row in cells) for k in range(4)]
@@ -234,32 +250,50 @@ def _rank(
             "all of them."
         )
     ratio = test_ratio or held_out_ratio(cv, settings.scores.shape[1])
-    inflation = math.sqrt(1 / n_splits + ratio)
     scores = np.where(worked[:, None], scores, np.nan).copy()  # sum as the search does
-    rivals = scores[worked]
-    limit = t_quantile(confidence, n_splits - 1, max(len(rivals) - 1, 1))
-
-    def is_beaten(own: np.ndarray) -> bool:
-        gaps = rivals - own
-        needed = max(limit, 0) * inflation * gaps.std(axis=1, ddof=1)
-        return bool(np.any(gaps.mean(axis=1) > needed + 1e-12 * np.abs(own).mean()))
-
-    t = float(t_quantile(confidence, n_splits - 1))
-    intervals = []
+    best, intervals = int(np.nanargmax(scores.mean(axis=1))), []
     for own, rows in zip(scores, settings.rows, strict=True):
-        mean, error = float(own.mean()), inflation * float(own.std(ddof=1))
         covers = f"over {n_splits} splits" + f" of {len(rows)} seeds" * (len(rows) > 1)
-        bounds = mean - t * error, mean + t * error, t * error, error, n_splits - 1
-        text = "a fit failed" if math.isnan(mean) else covers
-        intervals.append(Interval(mean, *bounds, confidence, text, row_share=1.0))
+        found = mean_over(own, ratio)._replace(mean=float(own.mean()), row_share=1.0)
+        intervals.append(found.interval(confidence, covers, 0))
+    differences = [
+        _behind(own, scores[best], scores[worked], ratio, confidence) for own in scores
+    ]
+    for failed in np.flatnonzero(~worked):
+        intervals[failed] = differences[failed] = no_interval(
+            confidence, "a fit failed"
+        )
     return Ranking(
-        int(np.nanargmax(scores.mean(axis=1))),
-        tuple(i for i, own in enumerate(scores) if worked[i] and not is_beaten(own)),
+        best,
+        tuple(i for i, difference in enumerate(differences) if difference.high >= 0),
         tuple(intervals),
         tuple(settings.params),
         tuple(map(tuple, settings.rows)),
         settings.metric,
+        tuple(differences),
     )
+
+
+def _behind(
+    own: np.ndarray,
+    best: np.ndarray,
+    rivals: np.ndarray,
+    ratio: float,
+    confidence: float,
+) -> Interval:
+    """Bound a setting's score less the best one's, as the rule for a tie does."""
+    df, gaps = len(own) - 1, own - rivals
+    t = max(float(t_quantile(confidence, df, max(len(rivals) - 1, 1))), 0)
+    errors = math.sqrt(1 / len(own) + ratio) * gaps.std(axis=1, ddof=1)
+    found = mean_over(own - best, ratio)
+    error, rounding = math.sqrt(found.variance), 1e-12 * np.abs(own).mean()
+    low, high = found.mean - t * error, found.mean + t * error + rounding
+    # The truly best setting is at least as far ahead as any rival that beats this one.
+    if (nearest := np.min(gaps.mean(axis=1) + t * errors) + rounding) < 0 <= high:
+        high = max(nearest, found.mean)
+    covers = f"for the difference from the best, over {len(own)} paired splits"
+    bounds = float(low), float(high), float(high - low) / 2
+    return Interval(found.mean, *bounds, error, df, confidence, covers, row_share=1.0)
 
 
 def simplest_tied(

@@ -58,7 +58,10 @@ def _identify(value: Any) -> object:
         return id(value)
 
 
-def held_out_ratio(cv: Any, n_splits: int) -> float:
+_REMEDY = "Pass test_ratio: the test rows of a split divided by its training rows."
+
+
+def held_out_ratio(cv: Any, n_splits: int, remedy: str = _REMEDY) -> float:
     """Return the mean over splits of test rows by training rows."""
     folds = (
         selection.KFold,
@@ -80,10 +83,7 @@ def held_out_ratio(cv: Any, n_splits: int) -> float:
         cv = []
     if ratios := [_count(test) / _count(train) for train, test in cv]:
         return float(np.mean(ratios))
-    raise ValueError(
-        "The size of the splits cannot be told from the search's cv. Pass test_ratio: "
-        "the test rows of a split divided by its training rows."
-    )
+    raise ValueError(f"The size of the splits cannot be told from cv. {remedy}")
 
 
 def _count(rows: Any) -> int:

@@ -58,7 +58,7 @@ class Unseen(NamedTuple):
     """Whether no row carries it."""
 
     def pull(self, side: int) -> Pull:
-        """Return the pull upwards (side 1) or downwards (-1) that a bound allows for."""
+        """Return the pull up (side 1) or down (-1) that a bound allows for."""
         step, room = self.up if side > 0 else self.down
         share = step**2 / (step**2 + 2 * self.seen) if step else 0.0
         return Pull(step * max(share, self.certain), room)
