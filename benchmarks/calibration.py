@@ -192,7 +192,7 @@ def simulate(run_trial, seed, n_trials=None):
     random, found, n = np.random.default_rng(seed), collections.defaultdict(list), 0
     while n < (n_trials or MOST_TRIALS):
         for name, value in run_trial(
-            random, with_power=n % 3 == 0 and n < 1000
+            random, with_power=n % 2 == 0 and n < BATCH
         ).items():
             found[name].append(value)
         n += 1
@@ -204,9 +204,9 @@ def simulate(run_trial, seed, n_trials=None):
 
 
 def is_settled(found, n):
-    """Tell whether both rates are over 1.5 standard errors from their aims."""
+    """Tell whether both rates are over a standard error from their aims."""
     return all(
-        abs(np.mean(found[name]) - aim) > 1.5 * np.sqrt(aim * (1 - aim) / n)
+        abs(np.mean(found[name]) - aim) > np.sqrt(aim * (1 - aim) / n)
         for name, aim in [("coverage", LEAST_COVERAGE), ("false_verdicts", MOST_FALSE)]
     )
 

@@ -1,4 +1,4 @@
-"""What an interval costs, on 32 seeds and 100,000 rows."""
+"""What an interval costs, on 32 seeds and 100,000 rows, and an AUC on a million."""
 
 from functools import partial
 
@@ -60,10 +60,24 @@ def bootstrap(function, method, n_resamples, models, X, y):
     return stats.bootstrap(data, statistic, n_resamples=n_resamples, rng=0, **options)
 
 
+def million_rows(options, n_threads):
+    X, y = make_classification(N_TRAIN + 1_000_000, 8, random_state=0)
+    model = SeedEnsembleLogisticRegression(16, random_state=0, n_jobs=n_threads)
+    model.fit(X[:N_TRAIN], y[:N_TRAIN])
+    X, y = X[N_TRAIN:], y[N_TRAIN:]
+    contenders = {
+        OURS: partial(metrics.score_interval, model, X, y, scoring="roc_auc"),
+        "the bare score": partial(reference.get_scorer("roc_auc"), model, X, y),
+    }
+    race("roc_auc: a million rows", contenders, options, n_threads=n_threads)
+
+
 def run(options):
     X, labels = make_classification(N_TRAIN + N_ROWS, 32, random_state=0)
     numbers = X[:, 0] + labels
     for n_threads in options.threads:
+        if options.wants("a million rows"):
+            million_rows(options, n_threads)
         for scoring in [*MEANS, *OTHERS]:
             if not options.wants(scoring):
                 continue

@@ -17,6 +17,11 @@ from ._unseen import Unseen
 from ._variance import SeedVariance, Units, Variation
 
 _LEAST_LOG_P = -230.0
+_COARSE = 0.7
+"""The share of alpha that one bound on counts may use, if the truth is least lucky.
+
+Both together then cover at least 93% at every truth, for a nominal 95%.
+"""
 
 
 class Estimate(NamedTuple):
@@ -44,9 +49,10 @@ class Estimate(NamedTuple):
         t = -float(special.stdtrit(self.cautious_df, alpha / 2))
         variance = self.variance + self.unseen.padding
         if math.isfinite(self.limits[1] - self.limits[0]) and not self.is_difference:
+            tail = _COARSE * alpha if self.unseen.certain else alpha
             bias = max(-side * self.bias, 0)  # which only ever widens
             return bias + max(
-                span * _towards_zero((room - bias) / span, variance / span**2, t, alpha)
+                span * _towards_zero((room - bias) / span, variance / span**2, t, tail)
                 for room, span in self._rooms(side)
             )
         # The side away from the skew keeps the t interval's bound: with heavy
@@ -88,9 +94,11 @@ class Estimate(NamedTuple):
             n_seen += 4 * self.mean**2 / (pull.step * pull.room)
         z2 = float(special.ndtri(alpha / 2)) ** 2
         n_unseen = z2 + min(n_seen / 4, z2)
-        if self.unseen.certain and 2.5 < (n := pull.room / pull.step) < 10:
-            # After three or four hits and no miss, Wilson can be wrong 8% of the time.
-            n_unseen = max(n_unseen, n * (_worst(alpha) ** (-1 / n) - 1))
+        if self.unseen.certain and 2.5 < (n := pull.room / pull.step) < 20:
+            # After a few hits and no miss, Wilson can be wrong 8% of the time. Below
+            # seven rows the other bound hardly adds to that.
+            tail = alpha if n < 6.5 else _COARSE * alpha
+            n_unseen = max(n_unseen, n * (tail ** (-1 / n) - 1))
         return pull.of(n_unseen)
 
     def pvalue(self) -> float:
@@ -111,6 +119,10 @@ class Estimate(NamedTuple):
     ) -> Interval:
         """Return the interval."""
         alpha, mean, (low, high) = 1 - confidence, self.mean, self.limits
+        # A perfect score may miss its limit by a rounding error.
+        mean = next(
+            (end for end in self.limits if math.isclose(mean, end, rel_tol=1e-14)), mean
+        )
         row_share = 1.0
         if self.unseen.undefined:
             mean = math.nan
@@ -127,12 +139,7 @@ class Estimate(NamedTuple):
         )
 
 
-def _worst(alpha: float) -> float:
-    """Return how often one bound may be wrong at the least lucky truth: 6% for 5%."""
-    return min(1.2 * alpha, 1)
-
-
-def _towards_zero(p: float, variance: float, t: float, alpha: float) -> float:
+def _towards_zero(p: float, variance: float, t: float, tail: float) -> float:
     """Return how far below `p` the bound of a proportion with this variance lies."""
     if p * (1 - p) < 1e-12 or variance == 0:
         return t * math.sqrt(variance)
@@ -142,8 +149,8 @@ def _towards_zero(p: float, variance: float, t: float, alpha: float) -> float:
     shift = pull * (2 * p - 1) / 2
     wilson = (shift + math.sqrt(shift**2 + (1 + pull) * t * t * variance)) / (1 + pull)
     # After a few events it alone is wrong up to 16% of the time. The exact bound
-    # keeps that near alpha, as Brown, Cai and DasGupta proposed.
-    exact = special.betaincinv(p * size, (1 - p) * size + 1, _worst(alpha))
+    # keeps that to `tail`, as Brown, Cai and DasGupta proposed.
+    exact = special.betaincinv(p * size, (1 - p) * size + 1, tail)
     return max(wilson, p - float(exact))
 
 

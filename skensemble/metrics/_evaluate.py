@@ -21,13 +21,9 @@ from sklearn.model_selection import (
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._inputs.estimators import (
-    ESTIMATOR,
-    fit_estimator,
-    seeded_clone,
-    training_keywords,
-)
+from .._inputs.estimators import ESTIMATOR, seeded_clone
 from .._inputs.parameters import FLAG, SHARED_RULES, Rule
+from .._inputs.routing import fit_estimator, training_keywords
 from .._inputs.seeds import member_seeds
 from ._model import Sample, check_sample
 from ._scorers import check_scoring

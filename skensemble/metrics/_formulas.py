@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ._ranks import auc, number_ranks
 from ._versions import Output
 
 Scored = tuple[float, np.ndarray]
@@ -65,69 +66,6 @@ def _positive(support: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return support if support.ndim == 2 else support[..., 1]
 
 
-def _sort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the order of the values, and whether each then exceeds the one before.
-
-    Sorting is several times as fast as `argsort`, so each value carries its row's
-    number in its lowest bits. The few that this puts out of order are mended.
-    """
-    if len(values) < 2000:
-        order = np.argsort(values)
-    else:
-        mask = (1 << len(values).bit_length()) - 1
-        keys = np.clip(values, -1e308, 1e308, dtype=np.float64)
-        order = keys.view(np.int64)
-        order &= ~mask
-        order |= np.arange(len(values))
-        keys.sort()
-        order &= mask
-    ordered = values.take(order)
-    if np.any(ordered[1:] < ordered[:-1]):
-        mended = np.argsort(ordered, kind="stable")  # quick on what is nearly sorted
-        order, ordered = order[mended], ordered[mended]
-    return order, ordered[1:] != ordered[:-1]
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Number the distinct values from the lowest."""
-    order, rises = _sort(values)
-    ranks = np.zeros(len(values), np.intp)
-    ranks[order[1:]] = np.cumsum(rises)
-    return ranks
-
-
-def _auc(values: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> Scored:
-    order, rises = _sort(values)
-    is_positive = truth.astype(bool).take(order)
-    is_even = weight.min() == weight.max()
-    ordered = weight if is_even else weight.take(order)
-    positive = ordered * is_positive
-    negative, share = ordered - positive, positive.sum()
-    rest = negative.sum()
-    # The weight of the other class below each row, with half of what ties with it.
-    below = np.where(is_positive, _below(negative, rises), _below(positive, rises))
-    auc = min(positive @ below / (share * rest), 1.0)
-    below -= np.where(is_positive, auc * rest, (1 - auc) * share)
-    below *= np.where(is_positive, 1 / (share * rest), -1 / (share * rest))
-    influence = np.empty(len(order))
-    influence[order] = below
-    return auc, influence
-
-
-def _below(weight: np.ndarray, rises: np.ndarray) -> np.ndarray:
-    """Sum the weight before each sorted row's run of ties, and half of the run's.
-
-    Without ties it is right only for rows of no weight, which is all that is used.
-    """
-    sums = weight.cumsum()
-    if rises.all():
-        return sums
-    ends = np.flatnonzero(np.append(rises, True))
-    after = sums[ends]
-    middle = (after + np.append(0, after[:-1])) / 2
-    return middle.repeat(np.diff(ends, prepend=-1))
-
-
 def _auc_of_each_class(
     proba: np.ndarray, truth: np.ndarray, weight: np.ndarray, *, weighted: bool
 ) -> Scored:
@@ -135,7 +73,7 @@ def _auc_of_each_class(
     shares = np.bincount(truth, weight) if weighted else [1 / n_classes] * n_classes
     aucs, influence = np.zeros(n_classes), np.zeros(len(truth))
     for k, share in enumerate(shares):
-        aucs[k], of_class = _auc(proba[:, k], truth == k, weight)
+        aucs[k], of_class = auc(proba[:, k], truth == k, weight)
         influence += share * of_class
     score = float(aucs @ shares)
     return score, influence + aucs[truth] - score if weighted else influence
@@ -144,7 +82,7 @@ def _auc_of_each_class(
 def _average_precision(
     values: np.ndarray, truth: np.ndarray, weight: np.ndarray
 ) -> Scored:
-    ranks = _ranks(values)
+    ranks = number_ranks(values)
     positives = np.bincount(ranks, weight * truth)
     flagged = np.bincount(ranks, weight)[::-1].cumsum()[::-1]
     precision = positives[::-1].cumsum()[::-1] / flagged
@@ -250,7 +188,7 @@ FORMULAS = {
     },
     "neg_log_loss": Formula("probability", _log_probability),
     "neg_brier_score": Formula("probability", lambda p, truth: -brier(p, truth)),
-    "roc_auc": Formula("ranking", _positive, _auc, (0, 1), binary=True),
+    "roc_auc": Formula("ranking", _positive, auc, (0, 1), binary=True),
     "roc_auc_ovr": Formula(
         "probability", _as_is, partial(_auc_of_each_class, weighted=False), (0, 1)
     ),

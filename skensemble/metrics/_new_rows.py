@@ -70,7 +70,7 @@ def score_interval(
     >>> X, y = load_iris(return_X_y=True)
     >>> model = GaussianNB().fit(X[::2], y[::2])
     >>> print(score_interval(model, X[1::2], y[1::2]))
-    0.96, from 0.89 to 0.99 (95% CI for accuracy on new rows, from 75 rows)
+    0.960, from 0.887 to 0.991 (95% CI for accuracy on new rows, from 75 rows)
     """
     CONFIDENCE.check("confidence", confidence)
     OF.check("of", of)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from typing import Any, Self
 
 from .._inputs.parameters import instance_of, integer
@@ -84,11 +85,15 @@ class RankingDisplay(Display):
         ranking = self.ranking
         shown = ranking.order[:max_settings]
         statuses = list(map(ranking.status, shown))
+        labels = list(map(ranking.label, shown))
+        names = {name for params in ranking.params for name in params}
+        if len({name.rpartition("__")[2] for name in names}) == len(names):
+            labels = [
+                re.sub(r"\b\w+__(?=\w+=)", "", label) for label in labels
+            ]  # steps
         labels = [
             label + " (failed)" * (status == "failed")
-            for label, status in zip(
-                shorten(map(ranking.label, shown), 70), statuses, strict=True
-            )
+            for label, status in zip(shorten(labels, 70), statuses, strict=True)
         ]
         ax = self._start(ax, 5.5 + width_of(labels), 1.8 + 0.28 * len(shown))
         for status, (color, marker) in _STYLES.items():

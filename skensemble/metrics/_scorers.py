@@ -166,6 +166,7 @@ class FormulaScorer(_Scorer):
                     shape = len(needed), len(self.truth), *needed.shape[2:]
                     values = np.empty(shape, needed.dtype)
                 values[:, rows][:, part] = needed
+            del predictions, needed  # before the next block is predicted
         self._outputs = np.concatenate(outputs, axis=1)
         assert values is not None
         return values
@@ -283,7 +284,8 @@ class CallableScorer(_Scorer):
     def score_with(self, version: int, ghost: Ghost, weight: float) -> float:
         """Return a version's score, with a ghost of some weight among the rows."""
         n, classes = len(self.truth), self.versions.model.classes
-        assert classes is not None
+        if classes is None or max(ghost.truth, ghost.label or 0) >= len(classes):
+            return math.nan  # there is no name for a second class
         copies = round(weight) if self.sample.weight is None else 1
         rows = np.append(np.arange(n), [ghost.row] * copies)
         sample = self.sample.take(rows)

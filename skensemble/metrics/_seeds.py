@@ -11,7 +11,7 @@ from ._interval import Interval, interval_over_runs, t_interval
 from ._model import Model, Sample, check_sample
 from ._scorers import choose_scoring, make_scorer
 from ._unseen import find_unseen
-from ._versions import OF, STEP, Blends, Members
+from ._versions import OF, Blends, Members
 
 
 def seed_scores(
@@ -130,12 +130,14 @@ def _over_refits(
     members = f"{model.member}s"
     if model.n_seeds < 2:
         raise ValueError(f"A seed interval needs at least two {members}.")
-    blends = Blends(model)
-    scorer = make_scorer(choose_scoring(model, scoring), blends, sample)
-    scores = np.array([scorer.score(k) for k in range(blends.n_versions)])
-    if not np.isfinite(scores).all():
-        raise ValueError("scoring returned NaN or infinity on these rows.")
-    error = math.sqrt(np.mean(np.square(scores[1::2] - scores[2::2]))) / (2 * STEP)
+    scoring, error = choose_scoring(model, scoring), 0.0
+    for blends in Blends(model), Blends(model, halves=True):
+        scorer = make_scorer(scoring, blends, sample)
+        scores = np.array([scorer.score(k) for k in range(blends.n_versions)])
+        if not np.isfinite(scores).all():
+            raise ValueError("scoring returned NaN or infinity on these rows.")
+        gaps = (scores[1::2] - scores[2::2]) / (2 * blends.step)
+        error = max(error, math.sqrt(np.mean(gaps**2)))
     # A score of labels moves in steps, and the tilts may have missed the next one.
     if (unseen := find_unseen(scorer, 0.0)).certain and not unseen.undefined:
         error = max(error, max(unseen.down.of(1), unseen.up.of(1)) / 2)

@@ -209,7 +209,9 @@ def _asked_for(scorer: Any, y: np.ndarray) -> str | None:
         return True
 
     if accepts(_StoredClassifier(sure.argmax(axis=2), "labels", classes)):
-        fits = _is_numeric(y) and accepts(_StoredRegressor(y[None] + 0.25))
+        fits = _is_numeric(y) and accepts(
+            _StoredRegressor((y[None] + y.mean()) / 2.001)
+        )
         return None if fits else "label"
     if accepts(_StoredClassifier(support, "support", classes)):
         return "ranking"
@@ -230,11 +232,13 @@ def _regressor(name: str, values: np.ndarray) -> _StoredRegressor:
 def _find_kind(name: str, values: np.ndarray, y: np.ndarray, need: str) -> Kind:
     if need == "label" and values.ndim == 2 and not _has_fractions(values):
         return "labels"
-    if values.ndim == 3 and not (_has_fractions(values) or _are_probabilities(values)):
-        raise ValueError(
-            f"{name} has several columns of labels. If they are seeds, transpose it: "
-            "seeds come first."
-        )
+    if values.ndim == 3 and not _are_probabilities(values):
+        are_two_runs = values.shape[2] == 2 and _are_probabilities(values[0])
+        if are_two_runs or not _has_fractions(values):
+            raise ValueError(
+                f"The columns of {name} are not the probabilities of classes. If they "
+                "are seeds, transpose it: seeds come first."
+            )
     if need == "ranking" and values.ndim == 2 and _is_numeric(values):
         return "support"
     if _are_probabilities(values):

@@ -81,11 +81,16 @@ class Unseen(NamedTuple):
 
 def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     """Try unseen rows on a score that has this variance over rows."""
-    if scorer.versions.model.classes is None:
+    if (labels := scorer.versions.model.classes) is None:
         return Unseen()
+    n_classes = len(labels)
     truth, outputs = scorer.truth, scorer.outputs()
-    is_label = outputs.dtype.kind != "f"
-    classes = _Classes(scorer.sample, truth, len(scorer.versions.model.classes))
+    is_label, n_averaged = outputs.dtype.kind != "f", scorer.versions.n_averaged
+    classes = _Classes(scorer.sample, truth, max(n_classes, 2))
+    # A row moves a score of ranks by about its share of its class, at most.
+    is_ample = variance * classes.units.min() ** 2 > 1e4
+    if is_ample and not is_label and scorer.limits() == (0, 1):
+        return Unseen(seen=variance)
     ghosts = (_label_ghosts if is_label else _soft_ghosts)(outputs, truth, classes)
     sizes = classes.unit_weights(outputs)
     before = np.mean([scorer.score(k) for k in scorer.probed])
@@ -112,6 +117,7 @@ def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     down, up = strongest(-1), strongest(1)
     # One row decides a score that has no other: it takes it the whole way.
     undefined = is_label and any(p.room > 0.999 and p.step > 1e6 for p in (down, up))
+    undefined = undefined and all(scorer.score(k) == before for k in range(n_averaged))
     is_single = not is_label and classes.units.min() < 1.001
     lone = is_single and any(pull.room < 2 * pull.step for pull in (down, up))
     # Where several classes are as rare, the unseen rows may fall into all of them.
@@ -122,7 +128,7 @@ def find_unseen(scorer: Scorer, variance: float) -> Unseen:
         # At chance a ghost from the other class costs nothing, but others would.
         fall = max(down.step, up.step * min(abs(before) / up.room, 1))
         return found._replace(padding=2 * up.step * fall)
-    if (n_averaged := scorer.versions.n_averaged) == 1:
+    if n_averaged == 1:
         return found._replace(certain=1.0)
     # Averaged over seeds, a row is no longer just right or wrong.
     return found._replace(certain=1 / n_averaged, padding=2 * up.step * down.step)

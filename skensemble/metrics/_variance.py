@@ -15,7 +15,7 @@ import numpy as np
 from ._formulas import Scored
 from ._model import Model, Sample
 from ._scorers import CallableScorer, FormulaScorer, Scorer, make_scorer
-from ._versions import MAX_CONTRASTS, STEP, Blends, Members, Whole
+from ._versions import MAX_CONTRASTS, Blends, Members, Whole
 
 N_RESAMPLES = 20 * MAX_CONTRASTS
 
@@ -198,7 +198,9 @@ def analyze(replicates: Replicates) -> Variation:
             (up, rows_up), (down, rows_down) = evaluate(k), evaluate(k + 1)
             rows = rows_up - rows_down
             totals += (up - down) ** 2, rows @ rows
-        of_scores, interaction = totals / (versions.n_contrasts * (2 * STEP) ** 2)
+        of_scores, interaction = totals / (
+            versions.n_contrasts * (2 * versions.step) ** 2
+        )
         seeds = SeedVariance(of_scores, interaction, versions.n_contrasts)
         return Variation(score, deviations, [seeds])
     if (n := versions.n_versions) == 1:

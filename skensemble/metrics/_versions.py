@@ -75,7 +75,7 @@ class Whole:
 
     def row_blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
         """Cut X into the parts that are predicted at once."""
-        return self.model.row_blocks(X, self.model.n_seeds or 1)
+        return self.model.row_blocks(X, max(self.model.n_seeds, self.n_versions))
 
     def predict(self, method: str, X: Any) -> np.ndarray:
         """Call a method on every version. Labels come as codes."""
@@ -112,14 +112,20 @@ class Blends(Members):
     with other seeds. It is a bootstrap over seeds with the chance taken out: the
     tilts are orthogonal cosines, so few are needed, and the difference within a
     pair cancels the loss that unequal weights cause by themselves.
+
+    With `halves`, each of a pair is the mean of half the members. That also shows
+    what happens where a single vote is lost.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, *, halves: bool = False) -> None:
+        self.model, self.step = model, 1.0 if halves else STEP
         self.n_contrasts = min(model.n_seeds - 1, MAX_CONTRASTS)
         self.n_versions = 1 + 2 * self.n_contrasts
         phase = np.pi * (np.arange(model.n_seeds) + 0.5) / model.n_seeds
         tilts = np.cos(np.arange(1, self.n_contrasts + 1)[:, None] * phase)
+        if halves:
+            places = np.argsort(np.argsort(tilts, kind="stable"))
+            tilts = np.sign(places - (model.n_seeds - 1) / 2)
         # Weights of one, not 1 / n_seeds, so that tied votes stay exactly tied.
         self._weights = np.ones((self.n_versions, model.n_seeds))
         self._weights[1::2] += tilts
@@ -147,6 +153,7 @@ class Blends(Members):
         return codes
 
     def _blend(self, values: np.ndarray, divisor: int) -> np.ndarray:
-        weights = self._weights / divisor
-        blended = weights @ values.reshape(len(values), -1)
+        blended = self._weights @ values.reshape(len(values), -1)
+        if divisor != 1:  # after the sum, or equal votes would differ by rounding
+            blended /= divisor
         return blended.reshape(-1, *values.shape[1:])

@@ -11,13 +11,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skensemble.metrics import (
+    CriticalDifferenceDisplay,
     DiversityDisplay,
     RankingDisplay,
     StagedScoreDisplay,
+    compare_runs,
     confidence_interval,
 )
 
 from .models import SeededRegressor, problem
+from .test_ranking import recorded, split_scores
 
 NO_FORMULA = r"$\oops{$"
 
@@ -48,9 +51,50 @@ def test_ranking():
     best, worse, failed = (label.get_text() for label in display.ax_.get_yticklabels())
     assert (best, worse) == ("C=1", "C=1e-09")
     assert failed.endswith("(failed)")
-    bar = display.ax_.containers[0].lines[2][0].get_segments()[0]
-    interval = display.ranking.intervals[1]
-    assert_allclose(bar, [[interval.low, 0], [interval.high, 0]])
+    bar = display.ax_.containers[1].lines[2][0].get_segments()[0]
+    scores = split_scores(search)
+    paired = compare_runs(scores[0], scores[1], cv=5, confidence=0.9).difference
+    assert_allclose(bar, [[paired.low, 1], [paired.high, 1]])
+
+
+def long_names(n):
+    return [
+        f"{NO_FORMULA} a model with a name that goes on {k} and on" * 2
+        for k in range(n)
+    ]
+
+
+def assert_nothing_is_clipped(display):
+    display.figure_.canvas.draw()
+    drawn, page = display.figure_.get_tightbbox(), display.figure_.bbox_inches
+    assert np.all(drawn.min > page.min - 0.01)
+    assert np.all(drawn.max < page.max + 0.01)
+
+
+@pytest.mark.parametrize("n", [3, 30])
+def test_only_the_tied_reach_zero_and_all_is_visible(n):
+    random = np.random.default_rng(0)
+    search = recorded(random.normal(size=(n, 5)) - np.linspace(0, 12, n)[:, None])
+    search.cv_results_["params"] = [{"name": name} for name in long_names(n)]
+    display = RankingDisplay.from_estimator(search)
+    assert_nothing_is_clipped(display)
+    for bars in display.ax_.containers:
+        ends = np.array(bars.lines[2][0].get_segments())[:, 1, 0]
+        assert np.all((ends < 0) == (bars.get_label() == "worse"))
+    assert display.ax_.get_legend().get_window_extent().y0 >= display.ax_.bbox.y1 - 1
+    assert len({label.get_text() for label in display.ax_.get_yticklabels()}) == n
+
+
+@pytest.mark.parametrize("n", [3, 30])
+def test_critical_difference(n):
+    noise = np.random.default_rng(0).normal(size=(n, 20, 1))
+    scores = dict(
+        zip(long_names(n), noise - 9 * (np.arange(n) // 2)[:, None, None], strict=True)
+    )
+    display = CriticalDifferenceDisplay.from_scores(scores)
+    assert_nothing_is_clipped(display)
+    twins = [set(long_names(n)[k : k + 2]) for k in range(0, n - 1, 2)]
+    assert list(map(set, display.cliques_)) == twins
 
 
 @pytest.mark.parametrize("scoring", ["roc_auc", get_scorer("roc_auc")])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from skensemble.metrics import confidence_interval
+from skensemble.metrics import Interval, confidence_interval
 
 SCORES = [0.842, 0.851, 0.839, 0.847, 0.855, 0.836, 0.849, 0.844, 0.858, 0.841]
 
@@ -46,7 +46,7 @@ def test_matches_scipy(n, confidence, alternative, exponent):
         (1, {"alternative": "greater"}, "0.846, at least 0.842 (95% lower bound"),
         (1, {"alternative": "less"}, "0.846, at most 0.850 (95% upper bound"),
         (1, {"confidence": 0.999}, "0.846 ± 0.011 (99.9% CI"),
-        (-1e6, {}, "-846,000 ± 5,000 (95% CI"),
+        (-1e6, {}, "-846,200 ± 5,079 (95% CI"),
         (1e-12, {}, "8.46e-13 ± 5e-15 (95% CI"),
     ],
 )
@@ -55,10 +55,26 @@ def test_text(scale, options, text):
     assert str(interval).startswith(text)
 
 
+@pytest.mark.parametrize(
+    ("numbers", "spec", "text"),
+    [
+        ((-526.2, -952.4, -324.9), "", "-526, from -952 to -325 (95% CI"),
+        ((1, 0.34238, 1), "", "1.000, from 0.342 to 1.000 (95% CI"),
+        ((0.52, 0.0004, 0.7), "", "0.520, from 0.000 to 0.700 (95% CI"),
+        ((0.99981, 0.9995, 0.9999), "", "0.99981, from 0.99950 to 0.99990 (95% CI"),
+        ((0.5, 0.4, 0.6), ".4f", "0.5000 ± 0.1000 (95% CI"),
+        ((0.5, 0.4, 0.8), ".0%", "50%, from 40% to 80% (95% CI"),
+    ],
+)
+def test_digits(numbers, spec, text):
+    interval = Interval(*numbers, (numbers[2] - numbers[1]) / 2, 0, 9, 0.95, "")
+    assert format(interval, spec).startswith(text)
+
+
 def test_equal_scores_give_zero_width():
     interval = confidence_interval([0.1] * 7)
     assert (interval.low, interval.mean, interval.high) == (0.1, 0.1, 0.1)
-    assert str(interval) == "0.1 ± 0 (95% CI over 7 runs; the seeds did not differ)"
+    assert str(interval) == "0.1 ± 0 (95% CI over 7 runs; the runs did not differ)"
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,21 @@ def test_staged_scores_end_at_the_final_ones(n_classes):
 def test_rounds_and_stacked_models_are_no_replicates(model):
     with pytest.raises(ValueError, match="SeedEnsemble"):
         metrics.seed_interval(*fitted(model, 2))
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc", "neg_brier_score"])
+def test_a_forests_seed_interval_is_about_the_forest(scoring):
+    _, X, y = problem(2)
+    forests = [BaggingTree(40, random_state=k).fit(X[::2], y[::2]) for k in range(30)]
+    test = X[1::2], y[1::2]
+    refits = [get_scorer(scoring)(forest, *test) for forest in forests]
+    found = [metrics.seed_interval(f, *test, scoring=scoring) for f in forests]
+    assert [interval.mean for interval in found] == pytest.approx(refits)
+    assert np.mean([np.mean(refits) in interval for interval in found]) >= 0.9
+    errors = [interval.standard_error for interval in found]
+    assert np.mean(errors) == pytest.approx(np.std(refits, ddof=1), rel=0.4)
+    assert str(found[0]).endswith("over refits of this forest of 40 trees)")
+    trees = metrics.seed_interval(forests[0], *test, scoring=scoring, of="member")
+    assert str(trees).endswith("over 40 trees)")
+    assert trees.high < found[0].low
+    assert " trees give" in str(metrics.seeds_needed(found[0], margin=1e-3))

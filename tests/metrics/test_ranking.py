@@ -68,6 +68,13 @@ def test_tie_rule_and_how_often_it_keeps_the_best():
     assert np.mean(sizes) < 4
 
 
+def test_close_settings_print_differently():
+    luck = np.random.default_rng(0).normal(0, 0.1, 5)
+    ranking = rank_candidates(recorded(0.8 + luck + 1e-4 * np.arange(8)[:, None]))
+    assert len({line.split()[1] for line in str(ranking).splitlines()[2:]}) == 8
+    assert f"{ranking.intervals[0].mean:.7f}" in f"{ranking:.7f}"
+
+
 def test_identical_failed_and_unscored():
     scores = np.array([[0.7, 0.8, 0.9]] * 2 + [[0.6, 0.7, 0.8], [1, np.nan, 1]])
     ranking = rank_candidates(recorded(np.column_stack([scores, [np.nan] * 4])))
