@@ -224,7 +224,7 @@ def _rank(
     confidence: float,
 ) -> dict[str, Any]:
     """Test all pairs, and return the fields of a ranking that follow."""
-    models = sorted(scores, key=ranks.__getitem__)
+    models = sorted(scores, key=lambda model: (ranks[model], str(model)))
     pairs = list(itertools.combinations(models, 2))
     pvalues, leads = np.array([test(scores[a], scores[b]) for a, b in pairs]).T
     adjusted = _holm(pvalues)

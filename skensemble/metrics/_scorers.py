@@ -105,10 +105,11 @@ def check_labels_seen(model: Model, sample: Sample, truth: np.ndarray) -> None:
 
 
 class Ghost(NamedTuple):
-    """A row that was not seen: a real one with another class."""
+    """A row that was not seen: a real one with another target."""
 
     row: int
-    truth: int
+    truth: Any
+    """A class's code, or a regressor's target."""
     label: int | None = None
     """What is predicted for it, if not the same as for the real row."""
 
@@ -118,6 +119,9 @@ class _Scorer:
 
     def __init__(self, versions: Whole, sample: Sample) -> None:
         self.versions, self.sample = versions, sample
+        self.total_weight = (
+            len(sample.y) if sample.weight is None else sample.weight.sum()
+        )
         # Seeds may differ in how many rows they flag, if those are few.
         self.probed = range(min(versions.n_averaged, 4 if len(sample.y) < 5000 else 1))
         """The versions on which ghosts are tried."""
@@ -196,13 +200,11 @@ class FormulaScorer(_Scorer):
         output, truth = self._outputs[version, [ghost.row]], np.array([ghost.truth])
         output = output if ghost.label is None else np.array([ghost.label], np.int16)
         added = self.formula.per_row(output[None], truth)[0]
-        total = (
-            len(self.truth) if self.sample.weight is None else self.sample.weight.sum()
-        )
+        share = weight / self.total_weight
         score, _ = self.formula.score(
             np.concatenate([self._values_of(version), added]),
             np.append(self.truth, truth),
-            np.append(self.weight, weight / total) / (1 + weight / total),
+            np.append(self.weight, share) / (1 + share),
         )
         return float(score)
 
@@ -284,12 +286,15 @@ class CallableScorer(_Scorer):
     def score_with(self, version: int, ghost: Ghost, weight: float) -> float:
         """Return a version's score, with a ghost of some weight among the rows."""
         n, classes = len(self.truth), self.versions.model.classes
-        if classes is None or max(ghost.truth, ghost.label or 0) >= len(classes):
+        if classes is not None and max(ghost.truth, ghost.label or 0) >= len(classes):
             return math.nan  # there is no name for a second class
         copies = round(weight) if self.sample.weight is None else 1
         rows = np.append(np.arange(n), [ghost.row] * copies)
         sample = self.sample.take(rows)
-        y = np.concatenate([self.sample.y, classes[[ghost.truth] * copies]])
+        truths = [ghost.truth] * copies
+        y = np.concatenate(
+            [self.sample.y, truths if classes is None else classes[truths]]
+        )
         if sample.weight is not None:
             sample.weight[n:] = weight
 

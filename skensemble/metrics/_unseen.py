@@ -1,4 +1,4 @@
-"""What the outcomes that a sample lacks would do to a classifier's score.
+"""What the outcomes that a sample lacks would do to a score.
 
 A variance sees only what happened. Two flagged rows that were both right show none,
 although the third may well be wrong. So a few rows that did not happen are added to
@@ -51,7 +51,7 @@ class Unseen(NamedTuple):
     seen: float = 0.0
     """The variance over rows of the score, or of both scores of a difference."""
     padding: float = 0.0
-    """The variance of one more row, for a score whose spread is itself estimated."""
+    """The variance of two more rows, for a score whose spread is itself estimated."""
     lone: bool = False
     """Whether a single row or group carries the score, so that no spread is known."""
     undefined: bool = False
@@ -82,42 +82,20 @@ class Unseen(NamedTuple):
 def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     """Try unseen rows on a score that has this variance over rows."""
     if (labels := scorer.versions.model.classes) is None:
-        return Unseen()
-    n_classes = len(labels)
+        return Unseen() if variance else _after_exact_values(scorer)
     truth, outputs = scorer.truth, scorer.outputs()
     is_label, n_averaged = outputs.dtype.kind != "f", scorer.versions.n_averaged
-    classes = _Classes(scorer.sample, truth, max(n_classes, 2))
+    classes = _Classes(scorer.sample, truth, max(len(labels), 2))
     # A row moves a score of ranks by about its share of its class, at most.
     is_ample = variance * classes.units.min() ** 2 > 1e4
     if is_ample and not is_label and scorer.limits() == (0, 1):
         return Unseen(seen=variance)
     ghosts = (_label_ghosts if is_label else _soft_ghosts)(outputs, truth, classes)
     sizes = classes.unit_weights(outputs)
-    before = np.mean([scorer.score(k) for k in scorer.probed])
-
-    def change(ghost: Ghost, weight: float) -> float:
-        after = np.mean([scorer.score_with(k, ghost, weight) for k in scorer.probed])
-        return float(after - before) if np.isfinite(after) else 0.0
-
-    def whole(ghost: Ghost, n_units: int) -> float:
-        """Return the weight of some units. Without weights, rows come whole."""
-        weight = n_units * sizes[ghost.truth]
-        return weight if scorer.sample.weight is not None else round(weight)
-
-    far = {ghost: change(ghost, whole(ghost, _GHOSTS)) for ghost in ghosts}
-
-    def strongest(side: int) -> Pull:
-        ghost = max(far, key=lambda ghost: side * far[ghost])
-        if side * far[ghost] <= 1e-13 * abs(before):
-            return Pull()
-        counts = [whole(ghost, n) / sizes[ghost.truth] for n in (1, _GHOSTS)]
-        near = side * change(ghost, whole(ghost, 1))
-        return _fit_pull(counts, [near, side * far[ghost]])
-
-    down, up = strongest(-1), strongest(1)
+    score, down, up = _try_ghosts(scorer, {g: sizes[g.truth] for g in ghosts})
     # One row decides a score that has no other: it takes it the whole way.
     undefined = is_label and any(p.room > 0.999 and p.step > 1e6 for p in (down, up))
-    undefined = undefined and all(scorer.score(k) == before for k in range(n_averaged))
+    undefined = undefined and all(scorer.score(k) == score for k in range(n_averaged))
     is_single = not is_label and classes.units.min() < 1.001
     lone = is_single and any(pull.room < 2 * pull.step for pull in (down, up))
     # Where several classes are as rare, the unseen rows may fall into all of them.
@@ -126,12 +104,50 @@ def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     found = Unseen(down, up, seen=variance, lone=lone, undefined=undefined)
     if not is_label and np.any((outputs > outputs.min()) & (outputs < outputs.max())):
         # At chance a ghost from the other class costs nothing, but others would.
-        fall = max(down.step, up.step * min(abs(before) / up.room, 1))
+        fall = max(down.step, up.step * min(abs(score) / up.room, 1))
         return found._replace(padding=2 * up.step * fall)
     if n_averaged == 1:
         return found._replace(certain=1.0)
     # Averaged over seeds, a row is no longer just right or wrong.
     return found._replace(certain=1 / n_averaged, padding=2 * up.step * down.step)
+
+
+def _after_exact_values(scorer: Scorer) -> Unseen:
+    """Allow a regressor whose errors did not vary to take one row for another."""
+    y, shares, groups = scorer.sample.y, scorer.sample.shares, scorer.sample.groups
+    if y.dtype.kind not in "iuf":
+        return Unseen()
+    order = np.argsort(y)
+    low, high = order[[len(y) // 4, -1 - len(y) // 4]]
+    low, high = (low, high) if y[low] < y[high] else order[[0, -1]]
+    units = shares if groups is None else np.bincount(groups, shares)
+    size = float(scorer.total_weight * (units @ units))
+    return Unseen(*_try_ghosts(scorer, {Ghost(low, y[high]): size})[1:])
+
+
+def _try_ghosts(scorer: Scorer, sizes: dict[Ghost, float]) -> tuple[float, Pull, Pull]:
+    """Return the score, and the strongest pulls down and up. A size is one's weight."""
+    before = float(np.mean([scorer.score(k) for k in scorer.probed]))
+
+    def weigh(ghost: Ghost, n_units: int) -> float:
+        weight = n_units * sizes[ghost]  # without weights, rows come whole
+        return weight if scorer.sample.weight is not None else round(weight)
+
+    def change(ghost: Ghost, n_units: int) -> float:
+        weight = weigh(ghost, n_units)
+        after = np.mean([scorer.score_with(k, ghost, weight) for k in scorer.probed])
+        return float(after - before) if np.isfinite(after) else 0.0
+
+    far = {ghost: change(ghost, _GHOSTS) for ghost in sizes}
+
+    def strongest(side: int) -> Pull:
+        ghost = max(far, key=lambda ghost: side * far[ghost])
+        if side * far[ghost] <= 1e-13 * abs(before):
+            return Pull()
+        counts = [float(weigh(ghost, n) / sizes[ghost]) for n in (1, _GHOSTS)]
+        return _fit_pull(counts, [side * change(ghost, 1), side * far[ghost]])
+
+    return before, strongest(-1), strongest(1)
 
 
 def _fit_pull(counts: list[float], effects: list[float]) -> Pull:

@@ -124,6 +124,12 @@ def test_heavy_rare_rows_are_still_few():
     assert half_of_four - 0.12 < low < half_of_four
 
 
+@pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error", get_scorer("r2")])
+def test_exact_values_are_no_proof_of_perfection(scoring):
+    few, many = (bounds(*[np.arange(n) % 5] * 2, scoring=scoring) for n in (10, 100))
+    assert few[0] < many[0] < many[1] == few[1]
+
+
 def test_rows_of_one_class_are_no_proof_of_perfection():
     expected = stats.binomtest(20, 20).proportion_ci(method="wilson")
     assert bounds(["a"] * 20, ["a"] * 20) == pytest.approx(expected)
