@@ -189,19 +189,19 @@ class _Classes:
         if self._groups is None:
             return sizes
         truth, weight = self.truth, self._weight
-        merit = _merit(outputs, truth)
+        merit, one_row = _merit(outputs, truth), (weight @ weight) / weight.sum()
         merit -= np.bincount(truth, weight * merit)[truth] / self.totals[truth]
         together = np.bincount(self._part, weight * merit) ** 2
         at_most = self._mass * np.bincount(self._part, weight * merit**2)
-        # Until errors show otherwise, a group fails as one.
-        prior = sizes**2 / 2
         seen, most = (
             np.bincount(self._class, v, len(sizes)) for v in (together, at_most)
         )
+        # A group fails as one, until several wrong labels show otherwise.
+        n_errors = (outputs.dtype.kind != "f") * np.sum(most / sizes) / one_row
+        prior = (sizes / (1 + n_errors)) ** 2
         likeness = (seen + prior) / (most + prior)
         # Three groups cannot show otherwise.
         likeness = np.maximum(likeness, 3 * sizes / np.maximum(self.totals, sizes))
-        one_row = (weight @ weight) / weight.sum()
         return np.minimum(np.maximum(sizes * likeness, one_row), sizes)
 
 
