@@ -65,9 +65,11 @@ class Model:
             )
 
     def row_blocks(self, X: Any, n_members: int) -> Iterator[tuple[slice, Any]]:
-        """Cut X, only if the predictions of all members would not fit in memory."""
+        """Cut X, if the predictions of all members would take much memory."""
         width = 1 if self.classes is None else len(self.classes)
-        parts = blocks(count_rows(X), max(_CELLS_AT_ONCE // (n_members * width), 1))
+        most = max(_CELLS_AT_ONCE // (n_members * width), 1)
+        # Small blocks reuse their memory, where fresh pages would cost more than sums.
+        parts = blocks(count_rows(X), min(most, max(most // 16, 8192)))
         for part in parts:
             yield part, X if len(parts) == 1 else take_rows(X, part)
 
