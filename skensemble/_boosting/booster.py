@@ -11,7 +11,7 @@ from .._simd.pointers import entry_point
 from .._simd.team import make_flags
 from .._simd.vector import LANES
 from .._tree.forest import empty_forest, first_trees, join, search_scratch
-from .._tree.kernels.binning import Binned
+from .._tree.kernels.binning import N_BINS, Binned
 from .._tree.kernels.histogram import AHEAD
 from .._tree.kernels.nodes import MAX_SET_WORDS, VALUES, Forest
 from .._tree.kernels.split import Cut
@@ -138,6 +138,7 @@ class Booster:
             groups=layout.groups,
             group_gains=np.zeros(len(layout.groups)),
             rare=layout.rare,
+            bundles=layout.bundles,
             signs=np.pad(signs, (0, LANES)),
             rows=rows,
             rows_per_weight=rows_per_weight,
@@ -162,6 +163,10 @@ class Booster:
             leaf_sums=aligned_zeros((n_shards, n_nodes, 4), np.int64),
             output_sums=aligned_zeros((n_shards, n_blocks, n_nodes * LANES), np.int32),
             lanes=lanes,
+            joints=aligned_zeros(
+                (n_shards, len(layout.bundles.groups) * N_BINS * LANES * layout.width),
+                np.int32,
+            ),
             search_scratch=search_scratch(),
             walk_scratch=prediction_scratch(),
             forest=empty_forest(

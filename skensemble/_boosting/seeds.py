@@ -8,6 +8,7 @@ import numpy as np
 from .._core.workers import Workers
 from .._inputs.rows import DistinctRows
 from .._simd.arrays import aligned_zeros, round_up
+from .._simd.vector import LANES
 from .._tree.binning import bin_for_training
 from .._tree.kernels.binning import TILE, Bins
 from .._tree.kernels.histogram import NARROW, WIDE
@@ -118,7 +119,8 @@ class BoostedSeeds:
         # A narrow cell's hessian must tell whether a leaf is large enough.
         is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
         is_narrow = self.loss.unit_hessian and is_count
-        layout = lay_out(self.data, NARROW if is_narrow else WIDE)
+        is_whole = recipe.n_groups * LANES >= len(self.data.n_bins) + LANES
+        layout = lay_out(self.data, NARROW if is_narrow else WIDE, is_whole)
         self.objective = Objective(
             self.data,
             layout,

@@ -8,30 +8,36 @@ from scipy import sparse
 
 _CROWDED = 0.2
 _FEW_ROWS = 32  # so few kinds of rows are a design, not a sample
-_HEAD, _MAX_COLUMNS = 256, 256
+SAMPLE, _HEAD, _MAX_COLUMNS = 1024, 128, 256
 
 
-def is_crowded(X: Any, rows: np.ndarray) -> bool:
-    """Tell whether a new row might well equal one of these distinct rows.
+def is_crowded(X: Any, rows: np.ndarray, n_kinds: int) -> bool:
+    """Tell whether a new row might well equal one of `n_kinds` distinct ones.
 
-    The chance that two rows agree is built up a column at a time, coarse ones first.
+    `rows` are all of those, or a sample. The chance that two rows agree is built up a
+    column at a time, coarse ones first.
     """
-    if (n := len(rows)) <= _FEW_ROWS:
+    if n_kinds <= _FEW_ROWS:
         return True
-    cell, n_pairs, expected = np.zeros(n, np.int64), n * (n - 1), float(n)
+    n = len(rows)
+    cell, n_pairs, expected = np.zeros(n, np.int64), n * (n - 1), float(n_kinds)
     for column in _coarse_columns(X, rows):
         values, codes, counts = np.unique(
             column, return_inverse=True, return_counts=True
         )
         _, _, cell, sizes = np.unique_all(cell * len(values) + codes)
-        if (n_agreeing := int(sizes @ (sizes - 1))) == n_pairs:
+        n_agreeing = int(sizes @ (sizes - 1))
+        if n_agreeing == n_pairs > 0:
             continue  # this column follows from the others
         # Distinct rows never agree in their last column, so they understate it.
         alone = int(counts @ (counts - 1)) / (n * (n - 1))
         if _is_whole(values):
             alone = max(alone, 1 / (np.nanmax(values) - np.nanmin(values) + 1))
-        expected, n_pairs = expected * max(n_agreeing / n_pairs, alone), n_agreeing
-        if expected < _CROWDED or not n_pairs:
+        expected, n_pairs = (
+            expected * max(n_agreeing / (n_pairs or 1), alone),
+            n_agreeing,
+        )
+        if expected < _CROWDED or (n == n_kinds and not n_pairs):
             break
     return expected >= _CROWDED
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._simd.arrays import blocks, float_type, read_only
 from .._simd.hashing import hash_column, hash_rows, hash_sparse_rows
-from .chance import is_crowded
+from .chance import SAMPLE, is_crowded
 from .weights import cap_heavy_rows
 
 COPIES_PER_DRAW = 5
@@ -73,8 +73,8 @@ class DistinctRows:
     @cached_property
     def has_twin(self) -> np.ndarray:
         """Whether a row's features recur in another distinct row."""
-        _, _, places, counts = np.unique_all(self.hashes)
-        return counts[places] > 1
+        ordered = np.sort(hashes := self.hashes)
+        return np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])
 
     @cached_property
     def by_chance(self) -> np.ndarray:
@@ -84,14 +84,16 @@ class DistinctRows:
         another target are such, and so are all in a table with few kinds of rows. One
         to three rows that tower over all others are common cases too.
         """
-        first, target = self.first, self._target[self.first]
-        kinds = np.sort(np.unique_all(self.hashes).indices)
-        explained: Any = self.has_twin.all() or is_crowded(self._X, first[kinds])
-        if self.has_twin.any():
-            values, _, places, counts = np.unique_all(target)
-            is_discrete = is_crowded(values[:, None], np.arange(len(values)))
-            recurs = is_discrete | (counts[places] > 1)
-            explained = np.where(self.has_twin, recurs, explained)
+        first, twins, hashes = self.first, self.has_twin, self.hashes
+        kinds = np.sort(np.unique_all(hashes[:SAMPLE]).indices)
+        n_kinds = np.sum(~twins) + len(np.unique(hashes[twins]))
+        explained = twins | (twins.all() or is_crowded(self._X, first[kinds], n_kinds))
+        if twins.any():
+            values, counts = np.unique_counts(self._target[first])
+            sample = np.arange(0, len(values), len(values) // SAMPLE + 1)
+            if not is_crowded(values[:, None], sample, len(values)):
+                own = np.searchsorted(values, self._target[first[twins]])
+                explained[twins] = counts[own] > 1
         towers = self.weight > COPIES_PER_DRAW * np.median(self.weight)
         return explained | (towers & (towers.sum() <= 3))
 

@@ -1,6 +1,7 @@
 """Class labels and regression targets."""
 
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -35,7 +36,9 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         )
     if y.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
-    if y.dtype.kind == "O" and not all(isinstance(value, str) for value in y):
+    if y.dtype.kind == "O" and not all(
+        issubclass(t, str) for t in {*map(type, y.tolist())}
+    ):
         y = _from_objects(y, name)
     if y.dtype.kind in "fmM" and not np.isfinite(y).all():
         raise ValueError(
@@ -86,7 +89,7 @@ def encode_classes(
             f"predict a number, use {regressor}."
         )
     if y.dtype.kind == "O":  # sorting every string would take longer than the fit
-        classes = np.array(sorted(set(kept)), dtype=object)
+        classes = np.array(sorted(set(kept.tolist())), dtype=object)
     else:
         classes = np.unique(kept)
     if y.dtype.kind in "OSU":
@@ -126,4 +129,4 @@ def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
         codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
         return np.where(classes[codes] == y, codes, -1).astype(np.int32)
     positions = {label: code for code, label in enumerate(classes.tolist())}
-    return np.array([positions.get(label, -1) for label in y.tolist()], np.int32)
+    return np.fromiter(map(positions.get, y.tolist(), repeat(-1)), np.int32, len(y))

@@ -25,7 +25,7 @@ def doubt_by_column(
         first = rows.first
         sizes = weight_in_rows(rows, training.factors_of(first))
         counts = np.ones(len(first))
-        if sizes.max() > 1.5:
+        if np.maximum(sizes - 1, 0).mean() > 0.1:  # fewer repeats change little
             counts = np.where(rows.by_chance, np.maximum(sizes, 1), 1)
         test = _classes if training.n_classes else _numbers
         for j in features:

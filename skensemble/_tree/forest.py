@@ -109,7 +109,7 @@ def search_scratch(n_classes: int = 0) -> split.SplitScratch:
     return split.SplitScratch(
         aligned_zeros(histogram_size(N_BINS + 1, n_classes), np.int32),
         np.zeros(N_BINS + LANES, np.int32),
-        np.zeros((2, N_BINS + 1), np.uint8),
+        np.zeros(N_BINS + 1, np.uint8),
         aligned_zeros((n_classes + 2) * LANES, np.int32),
         np.zeros(n_classes + 1, np.float32),
         np.zeros(split.NOISE_STARTS + (N_BINS + 1) * LANES, np.float32),

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._simd.arrays import blocks
 from .._simd.vector import LANES
+from .bundling import COST_OF_A_GROUP, NO_BUNDLES, bundle, make_groups
 from .kernels.binning import Binned
-from .kernels.histogram import Group
+from .kernels.bundles import FEW_BINS, Bundles
 from .kernels.sparse_histogram import RareCells, list_rare_cells
 
 _SAMPLE = 256
@@ -23,24 +23,19 @@ class Layout(NamedTuple):
     size: int
     width: int
     rare: RareCells
+    bundles: Bundles = NO_BUNDLES
 
 
 def group_columns(data: Binned, width: int) -> tuple[np.ndarray, int]:
     """Cut the columns into groups of one kind. Also return their histograms' size."""
-    kinds = np.split(np.arange(len(data.n_bins)), [np.sum(~data.categorical)])
-    groups, size = [], 0
-    for categorical, kind in enumerate(kinds):
-        for part in blocks(len(kind), LANES):
-            n_bins = int(data.n_bins[kind[part]].max())
-            groups.append(
-                (kind[part][0], len(kind[part]), n_bins, size, categorical, 0)
-            )
-            size += n_bins * LANES * width
-    return np.array(groups, Group.dtype), size
+    return make_groups(data.n_bins, int(np.sum(~data.categorical)), width)
 
 
-def lay_out(data: Binned, width: int) -> Layout:
-    """Group the columns, and make those groups sparse where that saves time."""
+def lay_out(data: Binned, width: int, is_whole: bool) -> Layout:
+    """Group the columns, and sum them sparsely or in bundles where that saves time.
+
+    `is_whole` says that each tree takes all groups, as bundles need.
+    """
     groups, size = group_columns(data, width)
     n_rows = len(data.by_row) - LANES
     sample = data.by_row[: min(n_rows, _SAMPLE)]  # rows are in random order
@@ -57,4 +52,13 @@ def lay_out(data: Binned, width: int) -> Layout:
         list_rare_cells(data.by_row, groups[savings > 0], width, rare)
         rare = rare._replace(cells=np.empty(rare.starts[-1], np.uint32))
         list_rare_cells(data.by_row, groups[savings > 0], width, rare)
-    return Layout(groups, size, width, rare)
+    if not is_whole or size >= 2**32:
+        return Layout(groups, size, width, rare)
+    cost = np.sum((groups["n_lanes"] + COST_OF_A_GROUP)[groups["sparse"] == 0])
+    if len(rare.starts):
+        cost += _COST_OF_A_SPARSE_ROW + _COST_OF_A_RARE_CELL * len(rare.cells) / n_rows
+    by_rest = (groups["sparse"] > 0) | (groups["n_bins"] <= FEW_BINS)
+    left_out = np.where(by_rest.repeat(groups["n_lanes"]), common.astype(int), -1)
+    return Layout(
+        groups, size, width, rare, bundle(data, groups, left_out, width, cost)
+    )

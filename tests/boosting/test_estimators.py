@@ -8,6 +8,8 @@ from sklearn.datasets import load_iris, make_friedman1
 from sklearn.metrics import log_loss, mean_squared_error
 
 from skensemble import GradientBoostingLogistic, GradientBoostingSquared, metrics
+from skensemble._tree import layout
+from skensemble._tree.bundling import NO_BUNDLES, bundle
 
 from ..tree_models import as_classes, mixed, numbers, output, prebinned
 
@@ -247,3 +249,21 @@ def test_a_wide_table_is_learned_from_a_share_of_its_columns_a_tree():
     model = booster(0, n_seeds=2).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.9
     assert set(np.argsort(model.feature_importances_)[-3:]) == {3, 300, 590}
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_bundled_columns_give_the_same_trees(n_classes, n_jobs, monkeypatch):
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(9, size=(30_000, 8)), rng.standard_normal(30_000)
+    X = np.column_stack([x, codes[:, :4] % 3, *np.eye(9)[codes[:, 4:].T]])
+    X[:50, 1] = np.nan
+    y = as_classes(x + rng.standard_normal(len(X.T)) @ np.nan_to_num(X.T), n_classes)
+    model, made = booster(n_classes, 5, n_seeds=1, n_jobs=n_jobs), []
+    monkeypatch.setattr(
+        layout, "bundle", lambda *a: made.append(bundle(*a)) or made[-1]
+    )
+    expected = output(model.fit(X, y), X)
+    assert 0 < made[0].by_row.shape[1] < 8
+    monkeypatch.setattr(layout, "bundle", lambda *a: NO_BUNDLES)
+    assert_array_equal(output(model.fit(X, y), X), expected)

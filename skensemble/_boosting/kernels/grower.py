@@ -78,13 +78,18 @@ def _search_new_nodes(b: BoosterState) -> None:
     tree.draw_candidates(b)
     n_shards, size = len(b.ranges), b.histograms.shape[1]
     size = size * len(b.drawn) // len(b.groups)
-    updates = _count_rows(b, b.tree.smaller) * b.tree.n_columns
+    n_rows = _count_rows(b, b.tree.smaller)
+    updates = n_rows * b.tree.n_columns
     b.course.work += updates + size
     has_groups = len(b.drawn) >= n_shards and not len(b.rare.starts)
     # Each thread's own histogram must cross to another core to be added up.
     merging = _WORTH_SHARING + size * (16 if has_groups else 6)
     b.tree.by_rows = n_shards > 1 and updates > merging
     shared = has_groups and updates + size > _WORTH_SHARING
+    b.tree.in_bundles = n_rows >= b.bundles.least_rows
+    if b.tree.in_bundles and shared and not b.tree.by_rows:  # bundles cut across groups
+        shared = b.bundles.by_row.shape[1] * n_shards > b.tree.n_columns
+        b.tree.in_bundles = not shared
     if b.tree.by_rows:
         _run(b, FILL, True)
         shared = len(b.drawn) > 1

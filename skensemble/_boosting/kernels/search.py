@@ -6,7 +6,8 @@ from ..._simd.hashing import random_bits
 from ..._simd.jit import helper, inline
 from ..._simd.vector import LANES, load
 from ..._tree.kernels import split
-from ..._tree.kernels.histogram import Group, accumulate, add_rows, clear
+from ..._tree.kernels.bundles import FEW_BINS, spread_joint
+from ..._tree.kernels.histogram import Group, accumulate, add_rows, clear_group
 from ..._tree.kernels.sparse_histogram import add_rare, fill_common_bins
 from .state import START, STOP, BoosterState, Branch, can_split, scaled_l2
 
@@ -24,23 +25,33 @@ def fill(b: BoosterState, shard: int) -> None:
     """
     node, stats, width, by_row = b.tree.smaller, b.stats, b.width, b.data.by_row
     slot, order = b.branches[node].slot, b.order[b.branches[node].depth & 1]
-    sources, first_group, step = range(0, len(b.ranges)), shard, b.tree.n_searchers
+    sources, drawn = (
+        range(0, len(b.ranges)),
+        b.drawn[shard :: max(b.tree.n_searchers, 1)],
+    )
     if b.tree.by_rows:
-        sources, first_group, step = range(shard, shard + 1), 0, 1
+        sources, drawn = range(shard, shard + 1), b.drawn[::1]
         slot = shard - 1 if shard else slot
-    histogram, drawn = b.histograms[slot], b.drawn[first_group::step]
+    histogram, joint, bundles = b.histograms[slot], b.joints[shard], b.bundles
     for index in drawn:
-        group = b.groups[index]
-        clear(histogram[group.offset :], group.n_bins * LANES * width)
+        clear_group(histogram, b.groups[index], width)
+    for group in bundles.groups[: len(bundles.groups) * b.tree.in_bundles]:
+        clear_group(joint, group, width)
     for source in sources:
         stop = b.ranges[source, node, STOP]
         for first in range(b.ranges[source, node, START], stop, _CHUNK):
             rows, n = order[first:], min(_CHUNK, stop - first)
+            if b.tree.in_bundles:
+                for group in bundles.groups:
+                    add_rows(joint, bundles.by_row, group, rows, n, stats, width)
+                continue
             if len(b.rare.starts):
                 add_rare(histogram, b.rare, rows[:n], stats, width)
             for index in drawn:
                 if not b.groups[index].sparse:
                     add_rows(histogram, by_row, b.groups[index], rows, n, stats, width)
+    if b.tree.in_bundles:
+        spread_joint(histogram, joint, bundles.spreads, width)
 
 
 @inline
@@ -48,15 +59,16 @@ def _complete(b: BoosterState, group: Group) -> None:
     """Finish a group's histograms: one from its parts, its sibling by subtraction."""
     smaller, larger = b.branches[b.tree.smaller], b.branches[b.tree.larger]
     cells = b.histograms[smaller.slot][group.offset :]
-    size = group.n_bins * LANES * b.width
     for own in range(len(b.ranges) - 1 if b.tree.by_rows else 0):
-        accumulate(cells, b.histograms[own][group.offset :], size, 1)
-    if group.sparse:
+        accumulate(b.histograms[smaller.slot], b.histograms[own], group, 1, b.width)
+    if group.sparse or (b.tree.in_bundles and group.n_bins <= FEW_BINS):
         common = b.rare.common_bins[group.first_column :][: group.n_lanes]
         sums = smaller.hessian, smaller.gradient, smaller.rows, 0
         fill_common_bins(cells, group.n_bins, common, sums, b.width)
     if b.tree.larger:
-        accumulate(b.histograms[larger.slot][group.offset :], cells, size, -1)
+        accumulate(
+            b.histograms[larger.slot], b.histograms[smaller.slot], group, -1, b.width
+        )
 
 
 @inline

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._simd.jit import Record, inline
 from ..._tree.kernels.binning import Binned
+from ..._tree.kernels.bundles import Bundles
 from ..._tree.kernels.nodes import Forest
 from ..._tree.kernels.predict import WalkScratch
 from ..._tree.kernels.sparse_histogram import RareCells
@@ -73,6 +74,7 @@ class Growth(Record):
     larger: int
     """The child that gets them by subtraction. At the root, both are 0."""
     by_rows: int
+    in_bundles: int
     n_searchers: int
     n_columns: int
     """In the groups that the tree has drawn."""
@@ -109,6 +111,7 @@ class BoosterState(NamedTuple):
     groups: np.ndarray
     group_gains: np.ndarray
     rare: RareCells
+    bundles: Bundles
     signs: np.ndarray
     rows: Rows
     rows_per_weight: np.ndarray
@@ -142,6 +145,7 @@ class BoosterState(NamedTuple):
     leaf_sums: np.ndarray
     output_sums: np.ndarray
     lanes: np.ndarray
+    joints: np.ndarray
     # This thread's own
     search_scratch: SplitScratch
     walk_scratch: WalkScratch

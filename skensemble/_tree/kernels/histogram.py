@@ -173,10 +173,30 @@ def clear(cells: np.ndarray, size: int) -> None:
 
 
 @inline
-def accumulate(cells: np.ndarray, other: np.ndarray, size: int, sign: int) -> None:
-    """Add (1) or subtract (-1) another histogram."""
-    for at in range(0, size, LANES):
-        store(cells, at, load(cells, at, LANES) + load(other, at, LANES) * sign)
+def _in_use(group: Group, width: int) -> range:
+    """Step through a group's histogram, in vectors; over the upper lanes if unused."""
+    span = LANES * width
+    step = span if 2 * group.n_lanes <= LANES else span // 2
+    return range(group.offset, group.offset + group.n_bins * span, step)
+
+
+@for_each_width
+def clear_group(histogram: np.ndarray, group: Group, width: int) -> None:
+    """Set a group's histogram to zero."""
+    for at in _in_use(group, width):
+        for k in range(0, width * LANES // 2, LANES):
+            store(histogram, at + k, splat(np.int32(0), LANES))
+
+
+@for_each_width
+def accumulate(
+    cells: np.ndarray, other: np.ndarray, group: Group, sign: int, width: int
+) -> None:
+    """Add (1) or subtract (-1) a group's histogram in `other`."""
+    for first in _in_use(group, width):
+        for k in range(0, width * LANES // 2, LANES):
+            own, more = load(cells, first + k, LANES), load(other, first + k, LANES)
+            store(cells, first + k, own + more if sign > 0 else own - more)
 
 
 @inline

@@ -15,7 +15,6 @@ from ..._simd.vector import (
     Vector,
     bitmask,
     convert,
-    count_bits,
     fma,
     iota,
     lane,
@@ -255,8 +254,8 @@ def _scan(
 def _sort_levels(
     cells: np.ndarray, n_bins: int, column: int, node: Node, scratch: SplitScratch
 ) -> int:
-    """Put the bins with rows in `scratch.levels[1]`, by their mean. Count them."""
-    keys, unsorted, levels = scratch.keys, scratch.levels[0], scratch.levels[1]
+    """Put the bins with rows in `scratch.levels`, by their mean. Count them."""
+    keys, levels = scratch.keys, scratch.levels
     if node.n_classes:
         mean = scratch.class_totals[node.pivot] / node.gradient
     else:
@@ -274,15 +273,14 @@ def _sort_levels(
         # Integers in the floats' order, with the bin as the low byte to break ties.
         bits = np.int64(key.view(np.int32))
         keys[np.uint64(n)] = ((bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~255) | bin
-        unsorted[np.uint64(n)] = bin
         n += rows > 0
-    store(keys, n, splat(np.int32(2**31 - 1), LANES))
-    for i in range(n):
-        rank = 0
-        for first in range(0, n, LANES):
+    for first in range(0, n, LANES):
+        own, ranks = load(keys, first, LANES), splat(np.int32(0), LANES)
+        for j in range(n):
+            ranks += convert(own > keys[j], np.int32)
+        for k in range(min(LANES, n - first)):
             short_loop()
-            rank += count_bits(bitmask(load(keys, first, LANES) < keys[i]))
-        levels[np.uint64(rank)] = unsorted[i]
+            levels[np.uint64(lane(ranks, k))] = lane(own, k) & 255
     return n
 
 
@@ -314,7 +312,7 @@ def best_cuts(
             for k in range(node.n_classes + 1):
                 for rank in range(n_levels):
                     short_loop()
-                    source = (k * n_bins + scratch.levels[1, rank]) * LANES + column
+                    source = (k * n_bins + scratch.levels[rank]) * LANES + column
                     target = (k * n_sorted + rank + 1) * LANES + column
                     for half in range(0, width, 2):
                         cell = load(cells, source * width + half, 2)
@@ -354,7 +352,7 @@ def describe_cut(
     gradient = hessian = rows = 0
     for i in range(missing_right, threshold + (not categorical)):
         short_loop()
-        bin = np.int64(scratch.levels[1, i]) if categorical else i
+        bin = np.int64(scratch.levels[i]) if categorical else i
         cell = read_cell(cells, bin, column, node.width)
         gradient, hessian = gradient + cell.gradient, hessian + cell.hessian
         rows += cell.rows
@@ -365,7 +363,7 @@ def describe_cut(
             store(sides, first, splat(np.uint8(larger), 64))
         for rank in range(n_levels):
             short_loop()
-            sides[scratch.levels[1, rank]] = rank >= threshold
+            sides[scratch.levels[rank]] = rank >= threshold
     else:
         if read_cell(cells, 0, column, node.width).rows == 0:
             missing_right = larger
