@@ -13,6 +13,7 @@ from .kernels.bootstrap import draw_counts
 # draws weighs more. So it leaves draws for the others, and is out of bag at times.
 # A common case may take up to a third of all draws.
 _ONE_OBSERVATION = 2.5
+_NEGLIGIBLE = 0.05  # of all draws
 
 
 class Sampling(NamedTuple):
@@ -74,7 +75,8 @@ class Draws:
         totals = np.add.reduceat(chances, rows.starts)
         is_one_draw_each = rows.n_draws == len(totals)
         typical = np.median(totals if is_one_draw_each else chances)
-        if totals.max() > _ONE_OBSERVATION * typical:
+        excess = np.maximum(totals - _ONE_OBSERVATION * typical, 0).sum()
+        if excess > _NEGLIGIBLE * totals.sum():
             common = COMMON * (1 if is_one_draw_each else rows.copies)
             common = np.maximum(common, np.minimum(totals / typical, common).sum() / 2)
             limits = typical * np.where(rows.by_chance, common, _ONE_OBSERVATION)

@@ -64,6 +64,8 @@ def cap_heavy_rows(weight: np.ndarray, ratio: float) -> np.ndarray:
     Few is up to the root of the number of rows that have weight. More heavy rows
     than that are a sample of their own.
     """
+    if weight.max() * (1 + ratio * math.sqrt(len(weight))) < ratio * weight.sum():
+        return weight  # none can be too heavy
     kept = weight[weight > 0]
     n_light = len(kept) - math.isqrt(len(kept))
     if n_light == 0:

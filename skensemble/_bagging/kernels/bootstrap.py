@@ -26,8 +26,10 @@ def draw_counts(
         position = to_unit(random_bits(~seed, draw))
         row = int(position * n)
         if len(cumulative):
-            row, position = guide[row], position * cumulative[-1]
-            while row < n - 1 and cumulative[row] <= position:
+            row, position = guide[np.uint64(row)], position * cumulative[-1]
+            for _ in range(2):  # steps without a branch are mostly enough
+                row += (cumulative[np.uint64(row)] <= position) & (row < n - 1)
+            while row < n - 1 and cumulative[np.uint64(row)] <= position:
                 row += 1
         counts[np.uint64(row)] += 1
 
