@@ -1,6 +1,7 @@
 """Time skensemble beside its peers, with the test score next to each time."""
 
 import argparse
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +22,7 @@ SUITES = [
     "startup",
     "cuda",
 ]
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi2,+popcnt"}
 
 
 def main():
@@ -36,10 +38,20 @@ def main():
     parser.add_argument(
         "--memory", action="store_true", help="also report peak memory (Linux)"
     )
+    parser.add_argument(
+        "--avx2",
+        action="store_true",
+        help="run skensemble as AVX2 code, as on most laptops; the peers stay native",
+    )
     arguments = vars(parser.parse_args())
     suites = arguments.pop("suites") or SUITES
     if unknown := set(suites) - set(SUITES):
         parser.error(f"unknown suites {sorted(unknown)}; choose from {SUITES}")
+    if arguments.pop("avx2"):
+        os.environ.update(AVX2)  # before Numba is imported
+    from skensemble._simd.targets import instruction_set
+
+    print(f"skensemble runs as {instruction_set()} code")
     for suite in suites:
         print(f"\n# {suite}")
         import_module(f"benchmarks.{suite}").run(Options(**arguments))

@@ -28,6 +28,9 @@ class Options:
     def wants(self, case):
         return re.search(self.only, case) is not None
 
+    def skips(self, peer):
+        return bool(self.skip and re.search(self.skip, peer))
+
 
 @dataclass(frozen=True)
 class Result:
@@ -48,7 +51,7 @@ def race(case, contenders, options, *, n_threads, score=None, calls=1):
     contenders = {
         name: run
         for name, run in contenders.items()
-        if name == OURS or not (options.skip and re.search(options.skip, name))
+        if name == OURS or not options.skips(name)
     }
     times, values, peaks = {name: [] for name in contenders}, {}, {}
     with threadpool_limits(n_threads):

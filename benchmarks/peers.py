@@ -1,9 +1,13 @@
 """Other libraries' models, each with the form of a table that it needs."""
 
+import tempfile
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.metrics import log_loss, mean_squared_error
 
 from .harness import OURS, race
@@ -78,6 +82,50 @@ def predict(entry, table, X, n_threads):
     return method(X)
 
 
+def onnx_runtime(booster, n_columns, n_threads):
+    """Return a function that predicts by an XGBoost model, in ONNX Runtime."""
+    from onnxmltools import convert_xgboost
+    from onnxmltools.convert.common.data_types import FloatTensorType
+    from onnxruntime import InferenceSession, SessionOptions
+
+    inputs = [("X", FloatTensorType([None, n_columns]))]
+    graph = convert_xgboost(booster, initial_types=inputs).SerializeToString()
+    settings = SessionOptions()
+    settings.intra_op_num_threads = n_threads
+    session = InferenceSession(graph, settings)
+    last = [session.get_outputs()[-1].name]
+    return lambda X: session.run(last, {"X": X})[0]
+
+
+def tl2cgen(booster, n_threads):
+    """Return a function that predicts by an XGBoost model, compiled as C."""
+    import tl2cgen
+    from treelite.frontend import from_xgboost
+
+    trees = from_xgboost(booster.get_booster())
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "trees.so")
+        settings = {"parallel_comp": 8, "quantize": 1}
+        tl2cgen.export_lib(trees, "gcc", library, settings, nthread=n_threads)
+        predictor = tl2cgen.Predictor(library, nthread=n_threads)
+    return lambda X: predictor.predict(tl2cgen.DMatrix(X))
+
+
+def runtimes(entry, table, options, n_threads):
+    """Return runtimes for an XGBoost entry: by name, a function and its table.
+
+    They take float32 arrays only, so the model is fitted again to such a table.
+    """
+    coded = as_codes(clone(entry.model), table)
+    X, X_test = (np.ascontiguousarray(part, np.float32) for part in coded[1:])
+    booster = coded.model.fit(X, table.y, sample_weight=table.weight)
+    makers = {
+        "ONNX Runtime": lambda: onnx_runtime(booster, X.shape[1], n_threads),
+        "tl2cgen": lambda: tl2cgen(booster, n_threads),
+    }
+    return {n: (make(), X_test) for n, make in makers.items() if not options.skips(n)}
+
+
 def held_out_loss(entry, table):
     """Return squared error or log loss on the test rows."""
     if table.is_regression:
@@ -111,14 +159,19 @@ def race_all(case, entries, table, options, n_threads, rate=held_out_loss):
     """Race fitting, batch prediction and, for an array, one-row prediction."""
     fitted = race_fits(case, entries, table, options, n_threads, rate)
     entries = {name: entries[name] for name in fitted}
-    batches = {
-        name: lambda e=entry: predict(e, table, e.X_test, n_threads)
+    race_predictions(case, entries, table, options, n_threads)
+
+
+def race_predictions(case, entries, table, options, n_threads):
+    """Race fitted models on the test rows and, for an array, on one of them."""
+    models = {
+        name: (partial(predict, entry, table, n_threads=n_threads), entry.X_test)
         for name, entry in entries.items()
     }
+    if "XGBoost" in entries:
+        models |= runtimes(entries["XGBoost"], table, options, n_threads)
+    batches = {name: partial(call, X) for name, (call, X) in models.items()}
     race(f"predict {case}", batches, options, n_threads=n_threads)
     if isinstance(entries[OURS].X_test, np.ndarray):
-        rows = {
-            name: lambda e=entry: predict(e, table, e.X_test[:1], n_threads)
-            for name, entry in entries.items()
-        }
-        race(f"one row {case}", rows, options, n_threads=n_threads, calls=20)
+        rows = {name: partial(call, X[:1]) for name, (call, X) in models.items()}
+        race(f"one row {case}", rows, options, n_threads=n_threads, calls=100)

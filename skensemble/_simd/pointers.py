@@ -9,7 +9,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_getattr_generic, models, register_model
 
-from .vector import Emitter, lowered
+from .emitter import Emitter, lowered
 
 
 class ReferenceType(types.Type):

@@ -15,8 +15,8 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from .arrays import aligned_zeros
+from .emitter import Emitter, lowered
 from .jit import helper, inline
-from .vector import Emitter, lowered
 
 _SPACING = 16  # two cache lines, so that watching one flag does not slow another
 _TASK = 1  # follows the flag

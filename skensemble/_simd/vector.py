@@ -11,130 +11,16 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from . import targets
+from .emitter import INSTRUCTIONS, INT32, Emitter, VectorType, filled, kind_of, lowered
 
 LANES = 16
 """Lanes of float32 or int32 in a cache line."""
 
 Vector = Any
 """Annotates a vector in a kernel's signature."""
-
-_INT32 = ir.IntType(32)
-
-
-class VectorType(types.Type):
-    """The Numba type of `lanes` values of one dtype."""
-
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype = types.unliteral(dtype)
-        self.lanes = lanes
-        super().__init__(f"Vector({self.dtype}, {lanes})")
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: VectorType) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-class Emitter:
-    """Builds the LLVM instructions of one intrinsic call."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context, self.builder = context, builder
-        self.result = signature.return_type
-
-    def call(self, name: str, result: Any, *args: Any) -> Any:
-        """Call an LLVM intrinsic."""
-        signature = ir.FunctionType(result, [arg.type for arg in args])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
-        return self.builder.call(function, args)
-
-    def lanewise(self, name: str, *args: Any) -> Any:
-        """Call an LLVM intrinsic that is overloaded on its operands' vector type."""
-        return self.call(f"llvm.{name}.{_suffix(args[0])}", args[0].type, *args)
-
-    def shuffle(self, a: Any, b: Any, picks: Sequence[int]) -> Any:
-        """Pick lanes from `a` followed by `b`."""
-        mask = ir.Constant(ir.VectorType(_INT32, len(picks)), list(picks))
-        return self.builder.shuffle_vector(a, b, mask)
-
-    def spread(self, value: Any, given: Any, vector: VectorType) -> Any:
-        """Broadcast a scalar to `vector`; pass a vector through."""
-        if isinstance(given, VectorType):
-            return value
-        scalar = self.context.cast(self.builder, value, given, vector.dtype)
-        empty = ir.Constant(self.context.get_value_type(vector), ir.Undefined)
-        first = self.builder.insert_element(empty, scalar, _INT32(0))
-        return self.shuffle(first, empty, [0] * vector.lanes)
-
-    def address(self, array: Any, given: Any, index: Any, span: int = 0) -> Any:
-        """Point at a flat index. NUMBA_BOUNDSCHECK covers `span` elements from it."""
-        context, builder = self.context, self.builder
-        fields = context.make_array(given)(context, builder, array)
-        if index.type.width < 64:
-            index = builder.zext(index, ir.IntType(64))
-        if span and context.enable_boundscheck:
-            for end in (index, builder.add(index, index.type(span - 1))):
-                cgutils.do_boundscheck(context, builder, end, fields.nitems)
-        return builder.gep(fields.data, [index])
-
-    def read(self, pointer: Any, offset: int, vector: Any) -> Any:
-        """Load a vector that starts `offset` elements after `pointer`."""
-        first = self.builder.gep(pointer, [_INT32(offset)])
-        first = self.builder.bitcast(first, vector.as_pointer())
-        return self.builder.load(first, align=1, typ=vector)
-
-    def collect(self, indices: Any, read: Callable[[Any], Any]) -> Any:
-        """Make each lane of the result `read(its index)`."""
-        result = ir.Constant(self.context.get_value_type(self.result), ir.Undefined)
-        for k in map(_INT32, range(indices.type.count)):
-            value = read(self.builder.extract_element(indices, k))
-            result = self.builder.insert_element(result, value, k)
-        return result
-
-    def arithmetic(self, name: str, dtype: Any, a: Any, b: Any) -> Any:
-        """Apply a binary operation of `_INSTRUCTIONS`."""
-        instruction = _INSTRUCTIONS[name][_kind(dtype)]
-        if instruction.startswith("llvm."):
-            return self.lanewise(instruction.removeprefix("llvm."), a, b)
-        if instruction in "<>":  # a compare and a select are one instruction on x86
-            return self.builder.select(self.compare(instruction, dtype, a, b), a, b)
-        return getattr(self.builder, instruction)(a, b)
-
-    def compare(self, symbol: str, dtype: Any, a: Any, b: Any) -> Any:
-        """Compare lane by lane. NaN is unequal to everything."""
-        floats = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
-        method = (floats, "icmp_signed", "icmp_unsigned")[_kind(dtype)]
-        return getattr(self.builder, method)(symbol, a, b)
-
-
-def lowered(result: Any, arguments: Sequence[Any], emit: Callable[..., Any]) -> Any:
-    """Pair an intrinsic's signature with `emit(emitter, *values)`."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = emit(Emitter(context, builder, signature), *values)
-        return context.get_dummy_value() if result == types.none else value
-
-    return result(*arguments), generate
-
-
-def _suffix(value: Any) -> str:
-    return f"v{value.type.count}{value.type.element.intrinsic_name}"
-
-
-def _kind(dtype: Any) -> int:
-    """Return 0 for floats, 1 for signed integers, 2 for unsigned ones and masks."""
-    if isinstance(dtype, types.Float):
-        return 0
-    return 1 if getattr(dtype, "signed", False) else 2
 
 
 def _common(*operands: Any) -> Any:
@@ -149,19 +35,6 @@ def _constant(lanes: Any) -> bool:
 
 # Operators
 
-_INSTRUCTIONS = {
-    "add": ("fadd", "add", "add"),
-    "sub": ("fsub", "sub", "sub"),
-    "mul": ("fmul", "mul", "mul"),
-    "truediv": ("fdiv", "sdiv", "udiv"),
-    "and": ("and_", "and_", "and_"),
-    "or": ("or_", "or_", "or_"),
-    "xor": ("xor", "xor", "xor"),
-    "lshift": ("shl", "shl", "shl"),
-    "rshift": ("ashr", "ashr", "lshr"),
-    "min": ("<", "llvm.smin", "llvm.umin"),
-    "max": (">", "llvm.smax", "llvm.umax"),
-}
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
@@ -198,7 +71,7 @@ _define_binary(minimum, "min")
 _define_binary(maximum, "max")
 for _name in _COMPARISONS:
     _define_binary(getattr(operator, _name), _name)
-for _name in _INSTRUCTIONS.keys() - {"min", "max"}:
+for _name in INSTRUCTIONS.keys() - {"min", "max"}:
     _define_binary(getattr(operator, f"__{_name}__"), _name)
     _define_binary(getattr(operator, f"__i{_name}__"), _name)
 
@@ -260,37 +133,21 @@ def gather(_: Any, array: Any, indices: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def pick(_: Any, array: Any, start: Any, size: Any, indices: Any) -> Any:
-    """Read `array[start + indices % size]`, for a small table of floats.
+    """Read `array[start + indices % size]`, from registers if the table is small.
 
-    The result fills a cache line, `indices` are as wide as the floats, and `size`
-    is a constant power of two that fills at least two cache lines.
+    `size` is a constant power of two.
     """
     if not _constant(size):
         return None
     lanes, n = indices.lanes, size.literal_value
 
     def emit(e: Emitter, data: Any, first: Any, _: Any, at: Any) -> Any:
-        builder, vector = e.builder, e.context.get_value_type(e.result)
-        table = e.address(data, array, first, n)
-
-        def masked(bits: int) -> Any:
-            return builder.and_(at, ir.Constant(at.type, [bits] * lanes))
-
-        def permute(offset: int, count: int) -> Any:
-            if count > 2 * lanes:
-                half = count // 2
-                upper = builder.icmp_signed("!=", masked(half), at.type(None))
-                halves = permute(offset + half, half), permute(offset, half)
-                return builder.select(upper, *halves)
-            low, high = (e.read(table, offset + k, vector) for k in (0, lanes))
-            kind = "ps" if lanes == LANES else "pd"
-            name = f"llvm.x86.avx512.vpermi2var.{kind}.512"
-            return e.call(name, vector, low, at, high)
-
-        # With AVX-512 the table sits in registers, which is far faster.
-        if "+avx512f" in e.context.codegen().magic_tuple()[2]:
-            return permute(0, n)
-        return e.collect(masked(n - 1), lambda k: builder.load(builder.gep(table, [k])))
+        builder, table = e.builder, e.address(data, array, first, n)
+        if targets.can_permute(array.dtype.bitwidth, n):
+            kind = e.context.get_value_type(VectorType(array.dtype, n))
+            return targets.permute(e, e.read(table, 0, kind), at)
+        at = builder.and_(at, filled(at, n - 1))
+        return e.collect(at, lambda k: builder.load(e.offset(table, k)))
 
     result = VectorType(array.dtype, lanes)
     return lowered(result, (array, start, size, indices), emit)
@@ -308,7 +165,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(e: Emitter, data: Any, at: Any) -> None:
         pointer = e.builder.bitcast(e.address(data, array, at), cgutils.voidptr_t)
-        e.call("llvm.prefetch.p0", ir.VoidType(), pointer, *map(_INT32, (0, 3, 1)))
+        e.call("llvm.prefetch.p0", ir.VoidType(), pointer, *map(INT32, (0, 3, 1)))
 
     return lowered(types.none, (array, index), emit)
 
@@ -331,7 +188,7 @@ def iota(_: Any, lanes: Any) -> Any:
     if not _constant(lanes):
         return None
     n = lanes.literal_value
-    value = ir.Constant(ir.VectorType(_INT32, n), list(range(n)))
+    value = ir.Constant(ir.VectorType(INT32, n), list(range(n)))
     return lowered(VectorType(types.int32, n), (lanes,), lambda e, _: value)
 
 
@@ -342,14 +199,19 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
 
     def emit(e: Emitter, value: Any, _: Any) -> Any:
         old, new = getattr(source, "bitwidth", 1), target.bitwidth
-        if _kind(source) == 0 and _kind(target) == 0:
+        if targets.instruction_set() == targets.AVX2:
+            if kind_of(source) == 0 and target == types.int64:
+                return targets.float_to_int64(e, value)
+            if source == types.int64 and target == types.float64:
+                return targets.int64_to_double(e, value)
+        if kind_of(source) == 0 and kind_of(target) == 0:
             name = "fpext" if new > old else "fptrunc"
-        elif _kind(source) == 0:
+        elif kind_of(source) == 0:
             name = "fptosi" if target.signed else "fptoui"
-        elif _kind(target) == 0:
-            name = "sitofp" if _kind(source) == 1 else "uitofp"
+        elif kind_of(target) == 0:
+            name = "sitofp" if kind_of(source) == 1 else "uitofp"
         else:
-            name = "trunc" if new < old else "sext" if _kind(source) == 1 else "zext"
+            name = "trunc" if new < old else "sext" if kind_of(source) == 1 else "zext"
         return getattr(e.builder, name)(value, e.context.get_value_type(e.result))
 
     return lowered(VectorType(target, vector.lanes), (vector, dtype), emit)
@@ -417,7 +279,9 @@ def lookup(_: Any, table: Any, indices: Any) -> Any:
     """Pick lanes of `table` by a vector of indices, taken modulo its length."""
 
     def emit(e: Emitter, entries: Any, at: Any) -> Any:
-        at = e.builder.and_(at, ir.Constant(at.type, [table.lanes - 1] * indices.lanes))
+        if targets.can_permute(table.dtype.bitwidth, table.lanes):
+            return targets.permute(e, entries, at)
+        at = e.builder.and_(at, filled(at, table.lanes - 1))
         return e.collect(at, lambda index: e.builder.extract_element(entries, index))
 
     return lowered(VectorType(table.dtype, indices.lanes), (table, indices), emit)
@@ -426,11 +290,7 @@ def lookup(_: Any, table: Any, indices: Any) -> Any:
 @intrinsic
 def compress(_: Any, vector: Any, mask: Any) -> Any:
     """Move the masked lanes to the front, in order. The rest are unspecified."""
-
-    def emit(e: Emitter, value: Any, chosen: Any) -> Any:
-        return e.lanewise("experimental.vector.compress", value, chosen, value)
-
-    return lowered(vector, (vector, mask), emit)
+    return lowered(vector, (vector, mask), targets.compress)
 
 
 @intrinsic
@@ -469,7 +329,7 @@ def _reduction(name: str) -> Any:
                 low = e.shuffle(value, value, range(half))
                 high = e.shuffle(value, value, range(half, 2 * half))
                 value = e.arithmetic(name, vector.dtype, low, high)
-            return e.builder.extract_element(value, _INT32(0))
+            return e.builder.extract_element(value, INT32(0))
 
         return lowered(vector.dtype, (vector,), emit)
 

@@ -17,6 +17,7 @@ from .._simd.vector import LANES
 from .doubt import doubt_by_column
 from .kernels import binning as kernels
 from .kernels.binning import N_BINS, TILE, Binned, Bins
+from .kernels.dense_bins import LEAST_DEPTH, STRIP, EdgeHeaps, bin_dense, fill_heaps
 from .kernels.nodes import MAX_COLUMNS
 from .training import TrainingSet
 
@@ -25,7 +26,6 @@ LEVELS_PER_COLUMN = N_BINS - 3
 
 _MAX_CELLS = 2**34
 _BLOCK_CELLS = 2**19
-_NO_TREES = np.empty((0, N_BINS), np.float32)
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -143,19 +143,27 @@ def empty_bins(n_columns: int, n_rows: int) -> np.ndarray:
     return aligned_zeros((n_columns, round_up(n_rows, TILE) | TILE), np.uint8)
 
 
+def _edge_heaps(bins: Bins) -> EdgeHeaps:
+    depths = np.maximum(np.frexp(np.diff(bins.edge_starts))[1], LEAST_DEPTH)
+    starts = np.append(0, np.cumsum(1 << depths, dtype=np.int64))
+    edges = aligned_zeros(int(starts[-1]), np.float32)
+    heaps = EdgeHeaps(edges, starts, np.argsort(bins.feature))
+    fill_heaps(bins, heaps)
+    return heaps
+
+
 class Binner:
     """Bins blocks of one table's rows."""
 
     def __init__(self, X: Any, bins: Bins) -> None:
-        self.X, self.bins, self.trees = X, bins, _NO_TREES
+        self.X, self.bins = X, bins
         self.n_rows, self.n_features = X.shape
         self.is_sparse = not isinstance(X, np.ndarray | list)
         if self.is_sparse:
             self.column = np.full(self.n_features, -1, np.int32)
             self.column[bins.feature] = np.arange(len(bins.feature))
-        elif self.n_rows >= 4 * LANES:
-            self.trees = aligned_zeros((len(bins.feature), N_BINS), np.float32)
-            kernels.build_search_trees(bins, self.trees)
+        else:
+            self.heaps = _edge_heaps(bins)
 
     def write(self, part: slice, out: np.ndarray, start: int) -> None:
         """Write the bins of the rows `part` to `out[:, start:]`."""
@@ -174,7 +182,8 @@ class Binner:
         else:
             block = X[part]
         block = read_only(block, float_type(block))
-        kernels.bin_dense(block, transposed, self.bins, self.trees, out, start)
+        strips = aligned_zeros(2 * LANES * STRIP, np.float32)
+        bin_dense(block, transposed, self.bins, self.heaps, strips, out, start)
 
     def block(self, part: slice) -> np.ndarray:
         """Return the column-major bins of the rows `part`."""

@@ -65,3 +65,67 @@ def test_bounds_checking_covers_every_lane():
     assert total(np.ones(20), 4) == LANES
     with pytest.raises(IndexError):
         total(np.ones(20), 5)
+
+
+def table_reader(size, lanes):
+    @numba.njit
+    def read(table, indices, out):
+        at = v.load(indices, 0, lanes)
+        v.store(out, 0, v.pick(table, 3, size, at))
+        v.store(out, lanes, v.lookup(v.load(table, 3, size), at))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("dtype", "index_type", "size", "lanes"),
+    [
+        (np.uint8, np.uint8, 8, 64),
+        (np.uint8, np.uint8, 32, 64),
+        (np.uint8, np.int32, 256, 16),
+        (np.float32, np.int32, 8, 32),
+        (np.float32, np.uint8, 32, 4),
+        (np.int32, np.int32, 128, 16),
+        (np.float64, np.uint8, 64, 8),
+    ],
+)
+def test_small_tables_are_read_modulo_their_size(dtype, index_type, size, lanes):
+    rng = np.random.default_rng(0)
+    table, out = rng.permutation(size + 3).astype(dtype), np.empty((2, lanes), dtype)
+    read = table_reader(size, lanes)
+    for indices in rng.integers(256, size=(20, lanes)):
+        read(table, indices.astype(index_type), out)
+        assert_array_equal(out, [table[3 + indices % size]] * 2)
+
+
+def test_compress_with_every_mask():
+    @numba.njit
+    def compress_all(values, masks, out):
+        for at in range(0, masks.size, LANES):
+            mask = v.load(masks, at, LANES) > 0
+            v.store(out, at, v.compress(v.load(values, 0, LANES), mask))
+
+    values = np.arange(LANES, dtype=np.float32) * 7
+    masks = np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1
+    out = np.empty(masks.shape, np.float32)
+    compress_all(values, masks, out)
+    front = np.arange(LANES) < masks.sum(axis=1, keepdims=True)
+    assert_array_equal(out[front], np.broadcast_to(values, masks.shape)[masks > 0])
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [(np.float64, np.int64), (np.float32, np.int64), (np.int64, np.float64)],
+)
+def test_conversions_of_64_bit_integers_are_exact(source, target):
+    @numba.njit
+    def convert_all(x, out):
+        for at in range(0, len(x), LANES):
+            v.store(out, at, v.convert(v.load(x, at, LANES), target))
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(-(2**62), 2**62, 4096) >> rng.integers(63, size=4096)
+    x = (x if source is np.int64 else x * 1.7).astype(source)
+    out = np.empty(len(x), target)
+    convert_all(x, out)
+    assert_array_equal(out, x.astype(target))

@@ -11,15 +11,12 @@ import numpy as np
 from ..._simd.jit import helper, inline, kernel
 from ..._simd.vector import (
     LANES,
-    Vector,
     bitmask,
     convert,
-    gather,
     iota,
     lane,
     load,
     minimum,
-    pick,
     reduce_sum,
     splat,
     store,
@@ -225,7 +222,8 @@ def find_edges(
 
 
 @inline
-def _bin_of(value: float, bins: Bins, column: int) -> int:
+def bin_of(value: float, bins: Bins, column: int) -> int:
+    """Return one value's bin in a column."""
     if value != value:
         return 0
     first = low = bins.edge_starts[column]
@@ -235,79 +233,6 @@ def _bin_of(value: float, bins: Bins, column: int) -> int:
         low += half * (bins.edges[np.uint64(low + half - 1)] < value)
         n -= half
     return 1 + low - first + (n > 0 and bins.edges[low] < value)
-
-
-@kernel
-def build_search_trees(bins: Bins, trees: np.ndarray) -> None:
-    """Lay each column's edges out as a binary heap of float32, padded with inf."""
-    for column in range(len(trees)):
-        first, stop = bins.edge_starts[column], bins.edge_starts[column + 1]
-        step = 32 if stop - first < 32 else N_BINS
-        node = 1
-        while step > 1:
-            for rank in range(first + step // 2 - 1, first + N_BINS, step):
-                if node < N_BINS and (stop - first >= 32 or rank < first + 32):
-                    trees[column, node] = bins.edges[rank] if rank < stop else np.inf
-                    node += 1
-            step //= 2
-
-
-@inline
-def _descend(node: Vector, tied: Vector, edge: Vector, values: Vector) -> Vector:
-    return where(edge < values, node + node + 1, node + node), tied | (edge == values)
-
-
-@inline
-def _search(values: Vector, trees: np.ndarray, at: int, n_edges: int) -> Vector:
-    """Bin a vector of float32. Also mark the lanes that equal a rounded edge."""
-    node, tied = splat(np.int32(1), LANES), values < values
-    for _ in range(5):
-        node, tied = _descend(node, tied, pick(trees, at, 32, node), values)
-    if n_edges < 32:
-        return where(values == values, node - 31, 0), tied
-    node, tied = _descend(node, tied, pick(trees, at + 32, 32, node), values)
-    node, tied = _descend(node, tied, pick(trees, at + 64, 64, node), values)
-    node, tied = _descend(node, tied, pick(trees, at + 128, 128, node), values)
-    return where(values == values, node - 255, 0), tied
-
-
-@kernel
-def bin_dense(
-    X: np.ndarray,
-    transposed: bool,
-    bins: Bins,
-    trees: np.ndarray,
-    out: np.ndarray,
-    start: int,
-) -> None:
-    """Bin a block of rows into `out[:, start:]`. `trees` may be empty.
-
-    The search runs in float32. Rounding keeps the order of two numbers or makes
-    them equal, and an equal lane is searched again in float64.
-    """
-    n_rows = X.shape[1] if transposed else X.shape[0]
-    n_searched = n_rows - n_rows % LANES if len(trees) else 0
-    tile = max(n_rows, 1) if transposed else TILE
-    steps = iota(LANES) * X.shape[1]
-    for first in range(0, n_rows, tile):
-        for column in range(len(bins.feature)):
-            feature = bins.feature[column]
-            n_edges = bins.edge_starts[column + 1] - bins.edge_starts[column]
-            for row in range(first, min(first + tile, n_rows), LANES):
-                if row < n_searched:
-                    if transposed:
-                        values = load(X, feature * n_rows + row, LANES)
-                    else:
-                        values = gather(X[row:], steps + feature)
-                    narrow = convert(values, np.float32)
-                    found, tied = _search(narrow, trees, column * N_BINS, n_edges)
-                    at = column * out.shape[1] + start + row
-                    store(out, at, convert(found, np.uint8))
-                    if not bitmask(tied):
-                        continue
-                for i in range(row, min(row + LANES, n_rows)):
-                    value = X[feature, i] if transposed else X[i, feature]
-                    out[column, start + i] = _bin_of(value, bins, column)
 
 
 @kernel
@@ -322,12 +247,12 @@ def bin_sparse(
     """Bin CSR rows into `out[:, start:]`. `columns` is each entry's, or -1."""
     n_rows = len(indptr) - 1
     for column in range(len(bins.feature)):
-        out[column, start : start + n_rows] = _bin_of(0.0, bins, column)
+        out[column, start : start + n_rows] = bin_of(0.0, bins, column)
     for row in range(n_rows):
         for k in range(indptr[row], indptr[row + 1]):
             column = columns[k]
             if column >= 0:
-                out[column, start + row] = _bin_of(data[k], bins, column)
+                out[column, start + row] = bin_of(data[k], bins, column)
 
 
 @kernel
