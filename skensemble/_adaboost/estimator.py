@@ -131,7 +131,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         return SIGMOID if self._n_outputs == 1 else SOFTMAX
 
     def _scores(self, X: Any) -> np.ndarray:
-        return self._predictor(X).sums([0, self.n_iter_])[0]
+        return self._sum_of_trees(X)
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         return (scores[0] for scores in self._predictor(X).staged([0, self.n_iter_], 1))

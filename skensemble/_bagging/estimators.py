@@ -284,8 +284,7 @@ class _Bagging(TreeEnsemble):
             self.oob_decision_function_ = both_classes(means)
 
     def _mean(self, X: Any) -> np.ndarray:
-        predictor = self._predictor(X)
-        return predictor.sums([0, len(self.seeds_)])[0] / len(self.seeds_)
+        return self._sum_of_trees(X) / len(self.seeds_)
 
     def _members(self, X: Any) -> np.ndarray:
         return self._predictor(X).sums(range(len(self.seeds_) + 1))

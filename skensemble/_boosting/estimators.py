@@ -313,8 +313,7 @@ class _GradientBoosting(Staged, TreeEnsemble):
         return super()._is_sound() and is_whole
 
     def _scores(self, X: Any) -> np.ndarray:
-        predictor = self._predictor(X)
-        return predictor.sums([0, count_trees(predictor.forest)])[0] / len(self.n_iter_)
+        return self._sum_of_trees(X) / len(self.n_iter_)
 
     def _member_scores(self, X: Any) -> np.ndarray:
         return self._predictor(X).sums(self._bounds())

@@ -74,10 +74,12 @@ class Ensemble(Watchable, BaseEstimator):
 
     def _check_fitted(self) -> None:
         """Do what `check_is_fitted` does, at a fraction of a one-row prediction."""
-        if not any(name.endswith("_") for name in reversed(vars(self))):
-            raise NotFittedError(
-                f"This {type(self).__name__} is not fitted yet. Call fit first."
-            )
+        for name in reversed(vars(self)):
+            if name[-1] == "_":
+                return
+        raise NotFittedError(
+            f"This {type(self).__name__} is not fitted yet. Call fit first."
+        )
 
     def _check_loaded(self) -> None:
         """Raise a ValueError if loaded arrays could send a kernel out of bounds."""

@@ -51,7 +51,7 @@ def _permute_one(e: Emitter, table: Any, at: Any) -> Any:
 def _permute_two(e: Emitter, table: Any, at: Any) -> Any:
     lanes = at.type.count
     low, high = e.split(e.resize(table, 2 * lanes), lanes)
-    name = f"llvm.x86.avx512.vpermi2var.{'d' if lanes == 16 else 'q'}.512"
+    name = f"llvm.x86.avx512.vpermi2var.{'hi' if lanes == 32 else 'd'}.512"
     return e.call(name, at.type, low, at, high)
 
 
@@ -83,8 +83,8 @@ class _Permutation(NamedTuple):
 
 _PERMUTATIONS = {  # by the bits of a lane
     (AVX512, 8): _Permutation(_shuffle_bytes, 64, 16, 256, False),
+    (AVX512, 16): _Permutation(_permute_two, 32, 64, 256, True),
     (AVX512, 32): _Permutation(_permute_two, 16, 32, 128, True),
-    (AVX512, 64): _Permutation(_permute_two, 8, 16, 64, True),
     (AVX2, 8): _Permutation(_shuffle_bytes, 32, 16, 256, False),
     (AVX2, 32): _Permutation(_permute_one, 8, 8, 64, True),
     (NEON, 8): _Permutation(_look_up_bytes, 16, 64, 256, False),
@@ -94,7 +94,7 @@ _PERMUTATIONS = {  # by the bits of a lane
 
 def can_permute(bits: int, n_entries: int) -> bool:
     """Tell whether a table is best kept in registers, and read by `permute`."""
-    found = _PERMUTATIONS.get((instruction_set(), bits))
+    found = _PERMUTATIONS.get((instruction_set(), 16 if bits == 64 else bits))
     return found is not None and n_entries <= found.most_entries
 
 
@@ -102,8 +102,25 @@ def _bits(vector: Any) -> int:
     return int(vector.type.element.intrinsic_name[1:])
 
 
+def _permute_in_quarters(e: Emitter, table: Any, indices: Any) -> Any:
+    """Read 64-bit entries 16 bits at a time: a register then holds four times more."""
+    builder, size, count = e.builder, table.type.count, indices.type.count
+
+    def interleaved(a: Any, b: Any) -> Any:
+        both = e.shuffle(a, b, [k // 2 + k % 2 * count for k in range(2 * count)])
+        return builder.bitcast(both, ir.VectorType(ir.IntType(2 * _bits(a)), count))
+
+    words = builder.bitcast(table, ir.VectorType(ir.IntType(16), 4 * size))
+    quarters = (e.shuffle(words, words, range(k, 4 * size, 4)) for k in range(4))
+    a, b, c, d = (permute(e, quarter, indices) for quarter in quarters)
+    found = interleaved(interleaved(a, b), interleaved(c, d))
+    return builder.bitcast(found, ir.VectorType(table.type.element, count))
+
+
 def permute(e: Emitter, table: Any, indices: Any) -> Any:
     """Return `table[indices % len(table)]`."""
+    if _bits(table) == 64:
+        return _permute_in_quarters(e, table, indices)
     builder, count, whole = e.builder, indices.type.count, ir.IntType(_bits(table))
     instruction = _PERMUTATIONS[instruction_set(), whole.width]
 

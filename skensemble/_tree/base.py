@@ -17,13 +17,14 @@ from .._inputs.targets import check_regression_target, encode_classes
 from .._inputs.weights import apply_class_weight
 from .._simd.arrays import read_only
 from .binning import find_bins
-from .forest import find_splits, is_sound, without_unused_bins
+from .forest import count_trees, find_splits, is_sound, without_unused_bins
 from .kernels.binning import Bins
 from .kernels.nodes import Forest
-from .prediction import Predictor
+from .prediction import Predictor, sum_for_few_rows
 from .training import TrainingSet, feature_shares
 
 MAX_TREES = 1_000_000
+_FEW_ROWS = 16
 
 TREE_RULES = {
     "max_bins": integer(2, 255),
@@ -142,13 +143,27 @@ class TreeEnsemble(Ensemble):
         }
 
     def _read(self, X: Any) -> Any:
-        return read_table(self, X, Bins(*self._bins).feature)
+        return read_table(self, X, self._bins[0])
 
     def _predictor(self, X: Any) -> Predictor:
         self._check_fitted()
-        X, bins, forest = self._read(X), Bins(*self._bins), Forest(*self._forest)
+        return self._predictor_of_read(self._read(X))
+
+    def _predictor_of_read(self, X: Any) -> Predictor:
+        bins, forest = Bins(*self._bins), Forest(*self._forest)
         outputs = self._n_outputs, self._one_output_a_tree
         return Predictor(X, bins, forest, *outputs, self.n_jobs)
+
+    def _sum_of_trees(self, X: Any) -> np.ndarray:
+        """Return the sum of all trees, (outputs, rows)."""
+        self._check_fitted()
+        X = self._read(X)
+        if isinstance(X, list) and len(X[0]) < _FEW_ROWS:
+            X = np.array(X).T
+        if isinstance(X, np.ndarray) and len(X) < _FEW_ROWS:
+            return sum_for_few_rows(X, self._bins, self._forest, self._n_outputs)
+        predictor = self._predictor_of_read(X)
+        return predictor.sums([0, count_trees(predictor.forest)])[0]
 
     def _upgrade_format_1(self) -> None:
         super()._upgrade_format_1()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+_SIGNS = np.array([-1.0, 1.0])
+
 
 class Link(NamedTuple):
     """A function of the scores, and the name by which exports know it."""
@@ -16,7 +18,7 @@ class Link(NamedTuple):
 
 def both_logits(scores: np.ndarray) -> np.ndarray:
     """Turn the second class's log-odds into those of both: (..., rows, 2)."""
-    return scores[..., 0, :, None] * (-1.0, 1.0)
+    return scores[..., 0, :, None] * _SIGNS
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:

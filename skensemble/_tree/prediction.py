@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from .forest import count_trees
 from .kernels import predict as kernels
 from .kernels.binning import TILE, Bins
 from .kernels.nodes import NODES, Forest
-from .kernels.predict import BLOCK, MAX_SLOTS, WALKERS
+from .kernels.predict import BLOCK, WALKERS
+from .kernels.predict_outputs import BATCH, OUTPUT_LANES, TreeBatch, add_vector_trees
+from .kernels.predict_rows import predict_rows
+from .kernels.slots import MAX_SLOTS, SlotScratch, SlotTest
 
 _WORTH_THREADS = 2**21  # visits to a node of a small tree: about half a millisecond
 _LONGEST_TASK = 2**29
@@ -25,13 +29,15 @@ def prediction_scratch(n_rows: int = BLOCK) -> kernels.WalkScratch:
     allocate = aligned_zeros if n_rows >= TILE else np.empty
     return kernels.WalkScratch(
         allocate(BLOCK, np.uint8),
-        np.empty(2 * MAX_SLOTS, np.uint8),
-        np.empty(MAX_SLOTS, np.uint32),
-        allocate(MAX_SLOTS, np.float64),
+        SlotScratch(
+            np.empty(MAX_SLOTS, SlotTest.dtype),
+            np.empty(2 * MAX_SLOTS, np.uint8),
+            np.empty(MAX_SLOTS, np.uint32),
+            allocate(MAX_SLOTS, np.float64),
+        ),
         allocate((3, 2, WALKERS + LANES), np.int32),
         allocate((2, WALKERS + LANES), np.int64),
         np.empty(BLOCK, np.uint32),
-        np.empty(8, np.uint32),
     )
 
 
@@ -43,6 +49,35 @@ def tabulate_stumps(
     tables = aligned_zeros((int(starts[-1]), round_up(n_outputs, 8)), np.float64)
     kernels.tabulate_stumps(forest, n_outputs, starts, tables)
     return tables, starts
+
+
+def sum_for_few_rows(
+    X: np.ndarray, bins: tuple, forest: tuple, n_outputs: int
+) -> np.ndarray:
+    """Sum every tree, (outputs, rows), with as little Python as can be."""
+    scores = np.zeros((n_outputs, len(X)))
+    scratch = np.empty(len(bins[0]) + 2 * len(forest[-1]), np.uint64)
+    predict_rows(X.astype(float, "C"), bins, forest, scratch, scores)
+    return scores
+
+
+def _sum_vector_trees(
+    forest: Forest, bounds: Sequence[int], binned: np.ndarray, out: np.ndarray
+) -> None:
+    """Write sums of small trees of many outputs to `out`, (members, outputs, rows)."""
+    scratch, (_, n_outputs, n_rows) = prediction_scratch().small, out.shape
+    batch = TreeBatch(
+        np.empty((BATCH, BLOCK), np.uint8),
+        np.empty((BATCH, MAX_SLOTS, 2), np.int64),
+        np.empty(BATCH, np.int64),
+        aligned_zeros((BATCH, MAX_SLOTS, OUTPUT_LANES), np.float64),
+    )
+    vectors = blocks(n_outputs, OUTPUT_LANES)
+    for member, (first, stop) in enumerate(pairwise(bounds)):
+        sums = aligned_zeros((len(vectors), n_rows, OUTPUT_LANES), np.float64)
+        add_vector_trees(forest, first, stop, binned, scratch, batch, sums)
+        for own, outputs in zip(sums, vectors, strict=True):
+            out[member, outputs] = own.T[: outputs.stop - outputs.start]
 
 
 class Predictor:
@@ -62,14 +97,23 @@ class Predictor:
     ) -> None:
         self.binner, self.forest, self.n_jobs = Binner(X, bins), forest, n_jobs
         self.n_outputs, self.n_rows = n_outputs, self.binner.n_rows
+        self.one_output_a_tree = one_output_a_tree
         self._add = partial(kernels.add_trees, forest, one_output_a_tree)
 
     def sums(self, bounds: Sequence[int]) -> np.ndarray:
         """Sum the trees between each two bounds: (members, outputs, rows)."""
         out = np.empty((len(bounds) - 1, self.n_outputs, self.n_rows))
-        tabulated, starts = None, self.forest.starts[:, NODES]
-        if len(out) == 1 and self.n_rows >= LANES and np.all(np.diff(starts) == 3):
+        tabulated, sizes = None, np.diff(self.forest.starts[:, NODES])
+        is_batch = self.n_rows >= LANES
+        if is_batch and len(out) == 1 and np.all(sizes == 3):
             tabulated = tabulate_stumps(self.forest, self.binner.bins, self.n_outputs)
+        elif is_batch and not self.one_output_a_tree and sizes.max() < 2 * MAX_SLOTS:
+            self._in_blocks(
+                lambda part: _sum_vector_trees(
+                    self.forest, bounds, self.binner.block(part), out[..., part]
+                )
+            )
+            return out
 
         def predict(part: slice) -> None:
             n = part.stop - part.start
@@ -114,6 +158,8 @@ class Predictor:
     def _in_blocks(self, function: Callable[[slice], None]) -> None:
         n_trees, n_nodes = count_trees(self.forest), len(self.forest.nodes)
         row_cost = min(n_nodes // 64, 64 * n_trees) + n_trees + self.binner.n_features
+        if not self.one_output_a_tree:
+            row_cost += n_trees * self.n_outputs // OUTPUT_LANES
         if self.n_rows * row_cost < _WORTH_THREADS:
             function(slice(0, self.n_rows))
             return

@@ -40,6 +40,20 @@ def test_bins_are_numpys_searchsorted(X, max_bins, layout, offset):
             assert np.all(high - low < 1)
 
 
+@given(st.integers(1, 300), st.integers(1, 70), st.sampled_from("CF"))
+def test_any_choice_of_many_columns_is_binned(n_rows, n_columns, order):
+    rng = np.random.default_rng(n_rows)
+    n_values = rng.choice([1, 2, 8, 9, 16, 17, 64, 65, 128, 129, 999], n_columns)
+    X = rng.integers(n_values, size=(1000, n_columns)) * 0.1
+    bins = bins_of(X)
+    X = X[:n_rows] + rng.choice([0, 0.05, np.nan], (n_rows, n_columns))  # on the edges
+    found = Binner(np.asarray(X, order=order), bins).block(slice(0, n_rows))
+    for column, edges in enumerate(np.split(bins.edges, bins.edge_starts[1:-1])):
+        values = X[:, bins.feature[column]]
+        expected = np.where(np.isnan(values), 0, 1 + np.searchsorted(edges, values))
+        assert_array_equal(found[column, :n_rows], expected)
+
+
 @pytest.mark.parametrize("n_hours", [24, 24 * 365])
 @pytest.mark.parametrize("wave", [np.sin, np.cos])
 def test_values_equal_but_for_rounding_share_a_bin(wave, n_hours):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._simd.jit import helper, inline, kernel
+from ..._simd.targets import AVX512, instruction_set
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -30,7 +31,8 @@ STRIP = 128
 """Rows that are binned together, a column at a time."""
 LEAST_DEPTH = 3
 
-_STEP = 2 * LANES  # one search is a long chain of instructions, and two overlap
+# A search is a long chain of instructions, so several registers go side by side.
+_STEP = 64 if instruction_set() == AVX512 else 32
 
 _evens = shuffler(lambda n: range(0, 2 * n, 2))
 _odds = shuffler(lambda n: range(1, 2 * n, 2))

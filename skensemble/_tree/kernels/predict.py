@@ -16,14 +16,10 @@ from ..._simd.vector import (
     compress,
     convert,
     count_bits,
-    gather,
     iota,
     lane,
     load,
-    lookup,
     maximum,
-    pick,
-    reinterpret,
     splat,
     store,
     where,
@@ -40,11 +36,9 @@ from .nodes import (
     side_of,
     tree_at,
 )
+from .slots import MAX_SLOTS, SlotScratch, add_by_slot, fill_slots
 
 BLOCK = 4096
-MAX_SLOTS = 256
-"""A tree with more leaves than a byte can number is walked."""
-
 WALKERS = 512
 
 _FEW_ROWS = 6
@@ -54,55 +48,12 @@ class WalkScratch(NamedTuple):
     """One thread's buffers for a block of rows."""
 
     slots: np.ndarray
-    """Each row's leaf so far. A left child keeps its parent's slot."""
-    slot_of_node: np.ndarray
-    node_of_slot: np.ndarray
-    slot_values: np.ndarray
+    """A byte a row: its slot in a small tree, or the bin that it is at in a walk."""
+    small: SlotScratch
     lists: np.ndarray
     """Rows and their nodes: those that walk, are at a level set, and have arrived."""
     fetched: np.ndarray
     leaves: np.ndarray
-    words: np.ndarray
-
-
-@inline
-def _in_level_set(bins: Vector, set_bytes: Vector) -> Vector:
-    powers = splat(np.uint8(1), 32) << (convert(iota(32), np.uint8) & 7)
-    return lookup(set_bytes, bins >> 3) & lookup(powers, bins) != 0
-
-
-@helper
-def _fill_slots(
-    tree: TreeView, bins: np.ndarray, start: int, n: int, scratch: WalkScratch
-) -> int:
-    """Find each row's slot, and return the number of slots."""
-    (nodes, level_sets, _), slots, n_slots = tree, scratch.slots, 1
-    for i in range(0, n, 64):
-        store(slots, i, splat(np.uint8(0), 64))
-    scratch.slot_of_node[0] = 0
-    for node in range(len(nodes)):
-        rule, child = np.int64(nodes[node, RULE]), nodes[node, CHILD]
-        slot = scratch.slot_of_node[node]
-        if child < 0:
-            scratch.node_of_slot[slot] = node
-            continue
-        at = column_of(rule, level_sets) * bins.shape[1] + start
-        if rule >= 0:
-            for i in range(0, n, 64):
-                now = load(slots, i, 64)
-                right = goes_right(rule, load(bins, at + i, 64))
-                store(slots, i, where((now == slot) & right, n_slots, now))
-        else:
-            for k in range(min(8, len(level_sets) - ~rule - 1)):
-                scratch.words[k] = level_sets[~rule + 1 + k]
-            set_bytes = reinterpret(load(scratch.words, 0, 8), np.uint8)
-            for i in range(0, n, 64):
-                now = load(slots, i, 64)
-                right = _in_level_set(load(bins, at + i, 64), set_bytes)
-                store(slots, i, where((now == slot) & right, n_slots, now))
-        scratch.slot_of_node[child], scratch.slot_of_node[child + 1] = slot, n_slots
-        n_slots += 1
-    return n_slots
 
 
 @inline
@@ -181,7 +132,8 @@ def _walk(
 
 
 @inline
-def _suits_lanes(nodes: np.ndarray, n: int) -> bool:
+def suits_lanes(nodes: np.ndarray, n: int) -> bool:
+    """Tell whether `n` rows go through a tree faster by slots than by walking."""
     return n >= 16 and len(nodes) < min(2 * MAX_SLOTS, 4 * n)
 
 
@@ -195,10 +147,10 @@ def find_leaves(
     leaves: np.ndarray,
 ) -> None:
     """Find the leaves of `n` rows from `start`, a multiple of 64. n <= BLOCK."""
-    if _suits_lanes(tree.nodes, n):
-        _fill_slots(tree, bins, start, n, scratch)
+    if suits_lanes(tree.nodes, n):
+        fill_slots(tree, bins, start, n, scratch.small, scratch.slots)
         for i in range(n):
-            leaves[i] = scratch.node_of_slot[scratch.slots[i]]
+            leaves[i] = scratch.small.node_of_slot[scratch.slots[i]]
         return
     for first in range(0, n, WALKERS):
         count, out = min(WALKERS, n - first), leaves[first:]
@@ -206,35 +158,16 @@ def find_leaves(
 
 
 @inline
-def _add_leaf(
+def add_leaf(
     leaf: np.ndarray, values: np.ndarray, scores: np.ndarray, row: int
 ) -> None:
+    """Add a leaf's values to one row of `scores`, (outputs, rows)."""
     output, at = leaf[RULE], np.uint64(~leaf[CHILD])
     if output != ALL_OUTPUTS:
         scores[np.uint64(output), np.uint64(row)] += values[at]
     else:
         for k in range(np.uint64(len(scores))):
             scores[k, np.uint64(row)] += values[at + k]
-
-
-@inline
-def _add_by_slot(
-    tree: TreeView, n_slots: int, n: int, scratch: WalkScratch, scores: np.ndarray
-) -> None:
-    table = scratch.slot_values
-    for slot in range(n_slots):
-        table[slot] = tree.values[~tree.nodes[scratch.node_of_slot[slot], CHILD]]
-    for i in range(0, n - 7, 8):
-        slots = convert(load(scratch.slots, i, 8), np.int64)
-        if n_slots <= 32:
-            found = pick(table, 0, 32, slots)
-        elif n_slots <= 64:
-            found = pick(table, 0, 64, slots)
-        else:
-            found = gather(table, slots)
-        store(scores, i, load(scores, i, 8) + found)
-    for i in range(n - n % 8, n):
-        scores[i] += table[scratch.slots[i]]
 
 
 @kernel
@@ -256,18 +189,18 @@ def add_trees(
                 node = 0
                 while nodes[np.uint64(node), CHILD] >= 0:
                     node = _step(tree, bins, row, node)
-                _add_leaf(nodes[np.uint64(node)], values, scores, row)
+                add_leaf(nodes[np.uint64(node)], values, scores, row)
             continue
         for start in range(0, n_rows, BLOCK):
             n = min(BLOCK, n_rows - start)
-            if one_output_a_tree and _suits_lanes(nodes, n):
-                n_slots = _fill_slots(tree, bins, start, n, scratch)
+            if one_output_a_tree and suits_lanes(nodes, n):
+                n_slots = fill_slots(tree, bins, start, n, scratch.small, scratch.slots)
                 out = scores[nodes[-1, RULE]][start:]
-                _add_by_slot(tree, n_slots, n, scratch, out)
+                add_by_slot(tree, n_slots, scratch.slots, n, scratch.small, out)
                 continue
             find_leaves(tree, bins, start, n, scratch, scratch.leaves)
             for i in range(n):
-                _add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
+                add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
 
 
 @kernel
