@@ -1,6 +1,7 @@
 """The tree kernels as code for other CPUs than this one."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -39,3 +40,23 @@ TESTS = [
 def test_the_tree_kernels_on_another_cpu(cpu):
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *TESTS]
     subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | cpu, check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "permute", "one_lane"),
+    [
+        (
+            "AVX2",
+            "vpermd",
+            r"vp?(extr|insr)[bwdq]|vextractps|vinsertps|vcvtt?s[di]2s[di]",
+        ),
+        ("NEON", "tbl", r"\b(u?mov|smov|ld1|st1)\.[bhsd]\b"),
+    ],
+)
+def test_hot_loops_do_not_fall_back_to_a_lane_at_a_time(name, permute, one_lane):
+    command = [sys.executable, "-m", "tests.assembly", name]
+    root = Path(__file__).parent.parent
+    code = subprocess.check_output(command, cwd=root, text=True)
+    assert permute in code
+    # A fallback moves each of 16 lanes or more. NEON's compress moves one mask.
+    assert len(re.findall(one_lane, code)) <= 2

@@ -169,6 +169,26 @@ def compress(e: Emitter, vector: Any, mask: Any) -> Any:
     return e.join([builder.select(is_low, low, high), high])
 
 
+# Masks
+
+
+def keep_wide(e: Emitter, mask: Any, compared: Any) -> Any:
+    """Keep a mask in lanes as wide as those compared, as AVX2 has no mask registers.
+
+    LLVM would pack each mask into bytes to combine it, and unpack it to use it. It
+    cannot see through the fence, so it combines the lanes and then tests their signs.
+    """
+    bits, count = _bits(compared), mask.type.count
+    if instruction_set() != AVX2 or bits < 32 or count < 8:
+        return mask
+    builder, wide = e.builder, ir.VectorType(ir.IntType(bits), count)
+    floats = ir.VectorType(ir.FloatType(), count * bits // 32)
+    fenced = e.lanewise(
+        "arithmetic.fence", builder.bitcast(builder.sext(mask, wide), floats)
+    )
+    return builder.icmp_signed("<", builder.bitcast(fenced, wide), wide(None))
+
+
 # AVX2 converts no 64-bit integers, so they go as two halves
 
 

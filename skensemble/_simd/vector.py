@@ -49,7 +49,8 @@ def _define_binary(function: Any, name: str) -> None:
         emit, vector = Emitter(context, builder, signature), _common(*signature.args)
         a, b = map(emit.spread, values, signature.args, [vector] * 2)
         if name in _COMPARISONS:
-            return emit.compare(_COMPARISONS[name], vector.dtype, a, b)
+            mask = emit.compare(_COMPARISONS[name], vector.dtype, a, b)
+            return targets.keep_wide(emit, mask, a)
         return emit.arithmetic(name, vector.dtype, a, b)
 
     type_callable(function)(lambda context: typer)
@@ -157,6 +158,24 @@ def pick(_: Any, array: Any, start: Any, size: Any, indices: Any) -> Any:
 def frozen(_: Any, array: Any) -> Any:
     """View an array as read-only, so that a callee compiles once for both kinds."""
     return lowered(array.copy(readonly=True), (array,), lambda e, data: data)
+
+
+@intrinsic
+def viewed(_: Any, array: Any, dtype: Any) -> Any:
+    """View a contiguous array as flat and of another dtype, without `view`'s checks."""
+    result = array.copy(dtype=dtype.instance_type, ndim=1)
+
+    def emit(e: Emitter, data: Any, _: Any) -> Any:
+        old = e.context.make_array(array)(e.context, e.builder, data)
+        new = e.context.make_array(result)(e.context, e.builder)
+        size = old.itemsize.type(result.dtype.bitwidth // 8)
+        count = e.builder.udiv(e.builder.mul(old.nitems, old.itemsize), size)
+        start = e.builder.bitcast(old.data, new.data.type)
+        layout = {"shape": [count], "strides": [size], "itemsize": size}
+        e.context.populate_array(new, data=start, meminfo=None, **layout)
+        return new._getvalue()
+
+    return lowered(result, (array, dtype), emit)
 
 
 @intrinsic

@@ -17,7 +17,7 @@ from .kernels.binning import TILE, Bins
 from .kernels.nodes import NODES, Forest
 from .kernels.predict import BLOCK, WALKERS
 from .kernels.predict_outputs import BATCH, OUTPUT_LANES, TreeBatch, add_vector_trees
-from .kernels.predict_rows import predict_rows
+from .kernels.predict_rows import TREE_LANES, predict_rows
 from .kernels.slots import MAX_SLOTS, SlotScratch, SlotTest
 
 _WORTH_THREADS = 2**21  # visits to a node of a small tree: about half a millisecond
@@ -56,7 +56,7 @@ def sum_for_few_rows(
 ) -> np.ndarray:
     """Sum every tree, (outputs, rows), with as little Python as can be."""
     scores = np.zeros((n_outputs, len(X)))
-    scratch = np.empty(len(bins[0]) + 2 * len(forest[-1]), np.uint64)
+    scratch = np.empty(len(bins[0]) + TREE_LANES, np.int64)
     predict_rows(X.astype(float, "C"), bins, forest, scratch, scores)
     return scores
 

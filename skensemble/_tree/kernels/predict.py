@@ -22,6 +22,7 @@ from ..._simd.vector import (
     maximum,
     splat,
     store,
+    viewed,
     where,
 )
 from .nodes import (
@@ -82,9 +83,9 @@ def _fetch(
     Plain loops of independent loads beat gathering into vectors.
     """
     walking, words, places = scratch.lists[0], scratch.fetched[0], scratch.fetched[1]
-    all_words = nodes.view(np.int64)
+    all_words = viewed(nodes, np.int64)
     for k in range(n):
-        words[k] = all_words[np.uint32(walking[1, k]), 0]
+        words[k] = all_words[np.uint32(walking[1, k])]
     for k in range(0, n, LANES):
         # A leaf's rule reads as one on column 0, and so does a level set's.
         column = decode(maximum(convert(load(words, k, LANES), np.int32), 0))[0]

@@ -1,39 +1,61 @@
-"""Predicting a few rows in one call, with all trees stepping down together."""
+"""Predicting a few rows in one call, with trees as lanes."""
 
 from typing import Any
 
 import numpy as np
 
 from ..._simd.jit import inline, kernel
+from ..._simd.vector import (
+    LANES,
+    Vector,
+    bitmask,
+    convert,
+    gather,
+    iota,
+    lane,
+    lowest_bit,
+    maximum,
+    minimum,
+    store,
+    viewed,
+    where,
+)
 from .binning import Bins, bin_of
-from .nodes import CHILD, NODES, RULE, SETS, VALUES, Forest, column_of, side_of
+from .nodes import NODES, SETS, VALUES, Forest, column_of, decode, goes_right, side_of
 from .predict import add_leaf
+
+TREE_LANES = 2 * LANES
+"""Trees that step down together."""
 
 
 @inline
-def _descend(forest: Forest, row: Any, walking: Any, places: Any) -> None:
-    """Put the binned row's leaf in each tree in `places`.
+def _sides(forest: Forest, first: int, rules: Vector, bins: np.ndarray) -> Vector:
+    """Return 1 where the row goes right, at a rule of each tree from `first` on."""
+    # A leaf's rule reads as one on column 0, and so does a level set's.
+    own = convert(gather(bins, decode(maximum(rules, 0))[0]), np.int32)
+    sides, at_sets = convert(goes_right(rules, own), np.int32), bitmask(rules < 0)
+    while at_sets:
+        k = lowest_bit(at_sets)
+        tree, rule = min(first + k, len(forest.starts) - 2), np.int64(lane(rules, k))
+        sets = forest.level_sets[forest.starts[tree, SETS] :]
+        side = side_of(rule, sets, bins[column_of(rule, sets)])
+        sides = where(iota(TREE_LANES) == k, side, sides)
+        at_sets &= at_sets - np.uint64(1)
+    return sides
 
-    One tree's steps wait for each other, and those of different trees do not.
-    """
-    nodes, starts, n_walking = forest.nodes, forest.starts, len(walking)
-    for tree in range(n_walking):
-        walking[tree], places[tree] = tree, starts[tree, NODES]
-    while n_walking:
-        kept = np.uint64(0)
-        for k in range(n_walking):
-            tree = walking[k]
-            node, sets = (
-                places[tree],
-                forest.level_sets[np.uint64(starts[tree, SETS]) :],
-            )
-            rule, child = np.int64(nodes[node, RULE]), nodes[node, CHILD]
-            # A leaf's rule reads as one on column 0.
-            side = side_of(rule, sets, np.int64(row[np.uint64(column_of(rule, sets))]))
-            ahead = np.uint64(starts[tree, NODES] + child + side)
-            walking[kept], places[tree] = tree, ahead if child >= 0 else node
-            kept += np.uint64(child >= 0)
-        n_walking = np.int64(kept)
+
+@inline
+def _find_leaves(forest: Forest, first: int, bins: np.ndarray) -> Vector:
+    """Return a row's leaves, as places in the forest. Spare lanes repeat a tree."""
+    trees = minimum(iota(TREE_LANES) + first, len(forest.starts) - 2)
+    places = roots = gather(forest.starts, trees * forest.starts.shape[1] + NODES)
+    while True:
+        words = gather(viewed(forest.nodes, np.int64), places)
+        rules, children = convert(words, np.int32), convert(words >> 32, np.int32)
+        if not bitmask(children >= 0):
+            return places
+        ahead = convert(children + _sides(forest, first, rules, bins), np.int64)
+        places = where(words >= 0, roots + ahead, places)
 
 
 @kernel
@@ -42,20 +64,16 @@ def predict_rows(
 ) -> None:
     """Bin rows and add every tree to `scores`, (outputs, rows).
 
-    `bins` and `forest` are plain tuples, which are quicker to pass. `scratch` has a
-    uint64 for each column and two for each tree.
+    `bins` and `forest` are plain tuples, which are quicker to pass. `scratch` has an
+    int64 for each column, and TREE_LANES more.
     """
     bins, forest = Bins(*bins), Forest(*forest)
-    n_trees = len(forest.starts) - 1
-    walking, places, binned = (
-        scratch[:n_trees],
-        scratch[n_trees:],
-        scratch[2 * n_trees :],
-    )
+    n_trees, leaves, binned = len(forest.starts) - 1, scratch, scratch[TREE_LANES:]
     for row in range(len(X)):
         for column in range(len(bins.feature)):
             binned[column] = bin_of(X[row, bins.feature[column]], bins, column)
-        _descend(forest, binned, walking, places)
-        for tree in range(n_trees):
-            values = forest.values[np.uint64(forest.starts[tree, VALUES]) :]
-            add_leaf(forest.nodes[places[tree]], values, scores, row)
+        for first in range(0, n_trees, TREE_LANES):
+            store(leaves, 0, _find_leaves(forest, first, binned))
+            for k in range(min(TREE_LANES, n_trees - first)):
+                leaf, start = np.uint64(leaves[k]), forest.starts[first + k, VALUES]
+                add_leaf(forest.nodes[leaf], forest.values[start:], scores, row)

@@ -1,0 +1,86 @@
+"""The command line: `python -m skensemble compile` fills the compile cache."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+import skensemble
+
+_N_ROWS = 200
+_METHODS = ("predict", "predict_members", "apply")
+
+
+def _models() -> list[Any]:
+    """Return models that reach every kernel between them."""
+    grid = {"alpha": np.geomspace(1e-6, 0.1, 8).tolist()}
+    return [
+        skensemble.GradientBoostingLogistic(5),
+        skensemble.GradientBoostingSquared(5),
+        skensemble.BaggingTree(20, oob_score=True),
+        skensemble.BaggingTreeRegressor(5),
+        skensemble.AdaBoostStump(5),
+        skensemble.SeedEnsembleLogisticRegression(2),
+        skensemble.SeedEnsembleLogisticRegressionCV(grid, n_seeds=2, cv=2),
+        skensemble.CVStacking(cv=2),
+        skensemble.CVStackingRegressor(cv=2),
+    ]
+
+
+def _tables() -> Iterator[Any]:
+    """Yield one table in each form that has kernels of its own."""
+    rng = np.random.default_rng(0)
+    dense = rng.standard_normal((_N_ROWS, 6))
+    mostly_zeros = rng.random((_N_ROWS, 2000)) < 0.01
+    for dtype in (np.float64, np.float32):
+        yield dense.astype(dtype)
+        yield dense.astype(dtype, order="F")
+        yield mostly_zeros.astype(dtype)
+        for values in (dense, mostly_zeros):
+            table = sparse.csr_array(values, dtype=dtype)
+            yield table
+            parts = (
+                table.data,
+                *(a.astype(np.int64) for a in (table.indices, table.indptr)),
+            )
+            yield sparse.csr_array(parts, table.shape)
+
+
+def _exercise(model: Any, X: Any, y: np.ndarray) -> None:
+    for weight in (None, 1.0 + np.arange(_N_ROWS) % 2 / 2):
+        fitted = clone(model).fit(X, y, sample_weight=weight)
+    for name in _METHODS:
+        if hasattr(fitted, name):
+            getattr(fitted, name)(X)
+            getattr(fitted, name)(X[:1])
+
+
+def compile_kernels() -> None:
+    """Fit every kind of model to small tables, and predict with it."""
+    for model in _models():
+        start = time.perf_counter()
+        for X in _tables():
+            for n_values in (2, 3) if is_classifier(model) else (7,):
+                _exercise(model, X, np.arange(_N_ROWS) % n_values)
+        print(
+            f"{type(model).__name__}: {time.perf_counter() - start:.0f} s", flush=True
+        )
+
+
+def main() -> None:
+    """Run the command that the arguments name."""
+    parser = argparse.ArgumentParser("python -m skensemble")
+    commands = parser.add_subparsers(required=True, dest="command")
+    commands.add_parser(
+        "compile", help="compile all kernels for this CPU and cache them"
+    )
+    parser.parse_args()
+    compile_kernels()
+
+
+if __name__ == "__main__":
+    main()
