@@ -181,8 +181,9 @@ class CpuTrainer:
         curves = [np.concatenate(block.losses) for block in self._blocks]
         losses = np.full((self._shape[2], max(map(len, curves))), np.nan)
         weights = np.empty(self._shape)
-        for block, part, curve in zip(self._blocks, self._parts, curves, strict=True):
+        for part, curve in zip(self._parts, curves, strict=True):
             losses[part, : len(curve)] = curve.T
-            block.read(weights[..., part])
+        pairs = zip(self._blocks, self._parts, strict=True)
+        self._workers.map(lambda pair: pair[0].read(weights[..., pair[1]]), pairs)
         members = np.concatenate([block.members for block in self._blocks])
         return [Trained(members, weights, losses)]

@@ -270,10 +270,11 @@ def fitted_state(
     """
     members, n_epochs = job.members, trained.members["epoch"] - job.members["epoch"]
     last_losses = trained.losses[np.arange(len(members)), n_epochs - 1]
-    _check_convergence(model, last_losses.max(), trained.weights, len(classes))
-    packed = coefficients.pack(trained.weights, job.problem.scaling)
+    with np.errstate(invalid="ignore", over="ignore"):  # refused below
+        packed = coefficients.pack(trained.weights, job.problem.scaling)
     coef = coefficients.unpack(packed, len(trained.weights) - 1, len(members))
-    mean = coef.mean(axis=2)
+    mean = np.einsum("jkm->jk", coef) / len(members)  # `mean` is slow on a short axis
+    _check_convergence(model, last_losses.max(), mean, len(classes))
     losses = trained.losses[:, : n_epochs.max()].copy()
     if goes_on:
         losses = np.hstack([model.loss_curves_[:, 1 - STREAM_HISTORY :], losses])

@@ -101,11 +101,16 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 
 
+def by_types(function: Callable[..., Any]) -> Any:
+    """Decorate what picks the code of `function`, to inline, by its arguments' types."""
+    options = _FLAGS | {"forceinline": True}
+    return overload(function, options, strict=False, target="cpu")
+
+
 def portable(function: Function) -> Function:
     """Keep a function plain Python, for NumPy arrays, and let any kernel inline it."""
     register_jitable(forceinline=True)(function)  # for CUDA
-    options = _FLAGS | {"forceinline": True}
-    overload(function, options, strict=False, target="cpu")(lambda *_, **__: function)
+    by_types(function)(lambda *_, **__: function)
     return function
 
 

@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
-from .jit import inline
+from .jit import by_types, inline
 from .vector import (
     Vector,
     VectorType,
@@ -75,11 +74,11 @@ def log1p(x: Vector) -> Vector:
 
 
 # With these, one function serves vectors, scalars and CUDA.
-@overload(min, jit_options={"forceinline": True}, strict=False)
+@by_types(min)
 def _min(a: Any, b: Any) -> Any:
     return (lambda a, b: minimum(a, b)) if isinstance(a, VectorType) else None
 
 
-@overload(max, jit_options={"forceinline": True}, strict=False)
+@by_types(max)
 def _max(a: Any, b: Any) -> Any:
     return (lambda a, b: maximum(a, b)) if isinstance(a, VectorType) else None

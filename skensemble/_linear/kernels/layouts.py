@@ -20,9 +20,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from ..._simd.jit import inline
+from ..._simd.jit import by_types, inline
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -97,7 +96,7 @@ def by_layout(*versions: Any) -> Callable[[Any, Any], Any]:
 
     def function(table: Any, step: Any) -> None: ...
 
-    @overload(function, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+    @by_types(function)
     def choose(table: Any, step: Any) -> Any:
         return versions[LAYOUTS.index(table.instance_class)]
 
@@ -349,6 +348,12 @@ def _shared_sparse_dots(table: SharedSparse, step: Step) -> None:
         at, row = step.weight + k * table.n_columns * LANES, _read(step.rows, step.row)
         dots = _dot_lanes(table, row, step.weights, at, LANES)
         store(step.outputs, step.output + k * LANES, dots)
+        # A column is a cache line. The next row's arrive while this step is sized.
+        start, end = span(table, _read(step.rows, step.row + LANES))
+        while start != end:
+            for entry in range(RUN):
+                prefetch(step.weights, at + _read(table.columns, start + entry) * LANES)
+            start += RUN
 
 
 def _shared_sparse_update(table: SharedSparse, step: Step) -> None:

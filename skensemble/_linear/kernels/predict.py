@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
 
-from ..._simd.jit import inline, kernel
+from ..._simd.jit import by_types, inline, kernel
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -49,7 +48,7 @@ def _sparse_dot(X: Any, row: int, coef: np.ndarray, at: int, pitch: int) -> Vect
 def _dot(X: Any, row: int, coef: np.ndarray, at: int, pitch: int) -> Vector: ...
 
 
-@overload(_dot, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@by_types(_dot)
 def _choose_dot(X: Any, row: Any, coef: Any, at: Any, pitch: Any) -> Any:
     return _dense_dot if isinstance(X, types.Array) else _sparse_dot
 
