@@ -12,6 +12,7 @@ SUITES = [
     "bagging",
     "root_lanes",
     "boosting",
+    "prediction",
     "defaults",
     "adaboost",
     "stacking",

@@ -39,21 +39,24 @@ def rivals(table, n_threads, depth, rounds=200, rate=0.1):
     }
 
 
+def alike(table, n_threads):
+    """Return our booster, set as the `rivals` of depth 6 are."""
+    kind = GradientBoostingSquared if table.is_regression else GradientBoostingLogistic
+    return kind(
+        200,
+        n_seeds=1,
+        learning_rate=0.1,
+        max_depth=6,
+        min_samples_leaf=20,
+        l2_regularization=1.0,
+        max_features=1.0,
+        n_jobs=n_threads,
+    )
+
+
 def run(options):
     for table in tree_tables(options):
-        kind = (
-            GradientBoostingSquared if table.is_regression else GradientBoostingLogistic
-        )
         for n_threads in options.threads:
-            ours = kind(
-                200,
-                n_seeds=1,
-                learning_rate=0.1,
-                max_depth=6,
-                min_samples_leaf=20,
-                l2_regularization=1.0,
-                max_features=1.0,
-                n_jobs=n_threads,
-            )
-            entries = {OURS: peers.as_is(ours, table)} | rivals(table, n_threads, 6)
-            peers.race_all(table.name, entries, table, options, n_threads)
+            ours = peers.as_is(alike(table, n_threads), table)
+            entries = {OURS: ours} | rivals(table, n_threads, 6)
+            peers.race_fits(table.name, entries, table, options, n_threads)

@@ -114,11 +114,11 @@ def tl2cgen(booster, n_threads):
 def runtimes(entry, table, options, n_threads):
     """Return runtimes for an XGBoost entry: by name, a function and its table.
 
-    They take float32 arrays only, so the model is fitted again to such a table.
+    They take float32 arrays only, so the model of a frame is fitted again to codes.
     """
     coded = as_codes(clone(entry.model), table)
     X, X_test = (np.ascontiguousarray(part, np.float32) for part in coded[1:])
-    booster = coded.model.fit(X, table.y, sample_weight=table.weight)
+    booster = entry.model if coded.X is entry.X else coded.model.fit(X, table.y)
     makers = {
         "ONNX Runtime": lambda: onnx_runtime(booster, X.shape[1], n_threads),
         "tl2cgen": lambda: tl2cgen(booster, n_threads),
@@ -159,19 +159,24 @@ def race_all(case, entries, table, options, n_threads, rate=held_out_loss):
     """Race fitting, batch prediction and, for an array, one-row prediction."""
     fitted = race_fits(case, entries, table, options, n_threads, rate)
     entries = {name: entries[name] for name in fitted}
-    race_predictions(case, entries, table, options, n_threads)
+    race_predictions(case, entries, table, options, n_threads, {}, rate)
 
 
-def race_predictions(case, entries, table, options, n_threads):
+def race_predictions(case, entries, table, options, n_threads, runtimes, rate):
     """Race fitted models on the test rows and, for an array, on one of them."""
     models = {
         name: (partial(predict, entry, table, n_threads=n_threads), entry.X_test)
         for name, entry in entries.items()
     }
-    if "XGBoost" in entries:
-        models |= runtimes(entries["XGBoost"], table, options, n_threads)
+    models |= runtimes
     batches = {name: partial(call, X) for name, (call, X) in models.items()}
-    race(f"predict {case}", batches, options, n_threads=n_threads)
+    race(
+        f"predict {case}",
+        batches,
+        options,
+        n_threads=n_threads,
+        score=lambda name, _: rate(entries[name], table) if name in entries else None,
+    )
     if isinstance(entries[OURS].X_test, np.ndarray):
-        rows = {name: partial(call, X[:1]) for name, (call, X) in models.items()}
+        rows = {name: partial(call, X[:1].copy()) for name, (call, X) in models.items()}
         race(f"one row {case}", rows, options, n_threads=n_threads, calls=100)

@@ -19,6 +19,7 @@ PEERS = {
     "BaggingTree": ("sklearn.ensemble", "RandomForestClassifier"),
     "GradientBoostingLogistic": ("sklearn.ensemble", "HistGradientBoostingClassifier"),
     "AdaBoostStump": ("sklearn.ensemble", "AdaBoostClassifier"),
+    "CVStacking": ("sklearn.ensemble", "HistGradientBoostingClassifier"),
 }
 
 
@@ -37,5 +38,7 @@ def run(options):
             }
             start = time.perf_counter()
             scripts[OURS]()
-            print(f"{name}, first run: {time.perf_counter() - start:.1f} s")
-            race(name, scripts, options, n_threads=max(options.threads))
+            first = time.perf_counter() - start
+            cached = race(name, scripts, options, n_threads=max(options.threads))[OURS]
+            ratio = first / cached.seconds
+            print(f"{name}, first run: {first:.1f} s, {ratio:.1f}× a cached run")

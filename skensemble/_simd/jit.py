@@ -102,7 +102,7 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 def by_types(function: Callable[..., Any]) -> Any:
-    """Decorate what picks the code of `function`, to inline, by its arguments' types."""
+    """Decorate what picks, by the arguments' types, the code of `function`."""
     options = _FLAGS | {"forceinline": True}
     return overload(function, options, strict=False, target="cpu")
 
