@@ -1,12 +1,9 @@
-"""A whole small script, with an empty compile cache and with a full one."""
+"""The CPU time of a whole small script, with an empty compile cache and with a full one."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
-
-from .harness import OURS, race
 
 SCRIPT = """
 from sklearn.datasets import load_breast_cancer
@@ -29,16 +26,19 @@ def script(module, name, cache):
     return lambda: subprocess.run(command, env=environment, check=True)
 
 
+def cpu_seconds(run_script):
+    before = os.times()
+    run_script()
+    return sum(os.times()[2:4]) - sum(before[2:4])  # of child processes
+
+
 def run(options):
     for name in filter(options.wants, PEERS):
         with tempfile.TemporaryDirectory() as cache:
-            scripts = {
-                OURS: script("skensemble", name, cache),
-                "scikit-learn": script(*PEERS[name], cache),
-            }
-            start = time.perf_counter()
-            scripts[OURS]()
-            first = time.perf_counter() - start
-            cached = race(name, scripts, options, n_threads=max(options.threads))[OURS]
-            ratio = first / cached.seconds
-            print(f"{name}, first run: {first:.1f} s, {ratio:.1f}× a cached run")
+            ours, peer = script("skensemble", name, cache), script(*PEERS[name], cache)
+            first, cached, theirs = map(cpu_seconds, (ours, ours, peer))
+            print(
+                f"{name:<32}first run {first:.1f} s, {first / cached:.1f}× a cached run"
+                f" of {cached:.2f} s | scikit-learn {theirs:.2f} s",
+                flush=True,
+            )

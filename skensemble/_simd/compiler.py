@@ -5,10 +5,11 @@ code of the lot. So a function six calls deep goes through LLVM seven times. Her
 the parts of a kernel stay as plain LLVM IR until the kernel links them.
 """
 
-from types import SimpleNamespace
+from collections.abc import Callable
+from types import CodeType, SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes
+from numba.core import codegen, compiler, typed_passes, untyped_passes
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
@@ -63,13 +64,27 @@ class Compiler(compiler.CompilerBase):
     """Compiles a kernel, or a part of one if Python cannot call the function."""
 
     def define_pipelines(self) -> list[Any]:
-        """Choose the library, and leave out the rewriting of array expressions."""
+        """Choose the library, and leave out the passes that would find nothing."""
         state = self.state
         kind = _PartLibrary if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)
-        unused = typed_passes.NopythonRewrites
-        pipeline.passes = [step for step in pipeline.passes if step[0] is not unused]
+        unused = {typed_passes.NopythonRewrites}  # of array expressions
+        if not any(isinstance(c, CodeType) for c in state.func_id.code.co_consts):
+            unused.add(untyped_passes.InlineClosureLikes)
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in unused]
         pipeline.finalize()
         return [pipeline]
+
+
+def with_deep_stack(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function that recurses deeply, as the compiler does.
+
+    CPython maps and unmaps 16 KiB of stack each time that calls cross the end of the
+    last. For this large frame it maps 1 MiB, and the other half serves its callees.
+    """
+    return function(*args)
+
+
+with_deep_stack.__code__ = with_deep_stack.__code__.replace(co_stacksize=2**16)

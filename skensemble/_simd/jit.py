@@ -22,7 +22,7 @@ from numba.core.types import unliteral
 from numba.extending import overload, register_jitable
 
 from .arrays import aligned_zeros
-from .compiler import Compiler
+from .compiler import Compiler, with_deep_stack
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,7 +51,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     def announce_and_build(*signature: Any) -> Any:
         _announce(is_cached=isinstance(dispatcher._cache, _Cache))
-        return build(*signature)
+        return with_deep_stack(build, *signature)
 
     dispatcher._compiler.compile = announce_and_build
     dispatcher.compile = _collector_paused()(dispatcher.compile)
