@@ -1,4 +1,4 @@
-"""The CPU time of a whole small script, with an empty compile cache and with a full one."""
+"""The CPU time of a small script, with an empty compile cache and a full one."""
 
 import os
 import subprocess
