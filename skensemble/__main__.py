@@ -18,7 +18,6 @@ _METHODS = ("predict", "predict_members", "apply")
 def _models() -> list[Any]:
     """Return models that reach every kernel between them."""
     grid = {"alpha": np.geomspace(1e-6, 0.1, 8).tolist()}
-    brief = {"boosting__n_estimators": 2, "forest__n_estimators": 2}
     return [
         skensemble.GradientBoostingLogistic(5),
         skensemble.GradientBoostingLogistic(5, multi_strategy="multi_output_tree"),
@@ -28,8 +27,7 @@ def _models() -> list[Any]:
         skensemble.AdaBoostStump(5),
         skensemble.SeedEnsembleLogisticRegression(2),
         skensemble.SeedEnsembleLogisticRegressionCV(grid, n_seeds=2, cv=2),
-        skensemble.CVStacking(cv=2).set_params(**brief),
-        skensemble.CVStackingRegressor(cv=2).set_params(**brief),
+        skensemble.NearbyRegressor(),  # with those above, the default stacks' members
     ]
 
 
