@@ -13,6 +13,7 @@ SUITES = [
     "boosting",
     "defaults",
     "adaboost",
+    "sparse",
     "stacking",
     "grid",
     "metrics",

@@ -16,6 +16,8 @@ TESTS = [
     "bagging/test_kernels.py",
     "boosting/test_kernels.py",
     "tree/test_binning.py",
+    "tree/test_sparse.py::test_a_tree_is_as_good_as_scikit_learns",
+    "tree/test_sparse.py::test_losses_are_those_of_the_predictions",
     "boosting/test_estimators.py::test_deterministic_settings_are_hist_gradient_boosting",
     "boosting/test_estimators.py::test_a_tree_with_hundreds_of_leaves",
     "bagging/test_estimators.py::test_one_tree_is_scikit_learns",

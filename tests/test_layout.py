@@ -24,6 +24,7 @@ LOOPS = [
     "_linear.cuda",
     "_stacking.neighbors",
     "_tree.prediction",
+    "_tree.sparse_prediction",
     "_tree.unpacking",
 ]
 TREES = {

@@ -11,7 +11,14 @@ from .._simd.arrays import aligned_zeros, read_only, round_up
 from .._simd.team import make_flags
 from .._simd.vector import LANES
 from .._tree.binning import bin_for_training
-from .._tree.forest import count_trees, empty_forest, first_trees, join, search_scratch
+from .._tree.forest import (
+    count_trees,
+    empty_forest,
+    first_trees,
+    join,
+    search_scratch,
+    without_unused_bins,
+)
 from .._tree.kernels.binning import N_BINS, TILE, Bins
 from .._tree.kernels.histogram import AHEAD, NARROW
 from .._tree.kernels.nodes import MAX_SET_WORDS, RULE, Forest
@@ -19,9 +26,12 @@ from .._tree.kernels.predict import sum_tables
 from .._tree.kernels.split import Cut
 from .._tree.layout import group_columns
 from .._tree.prediction import tabulate_stumps
+from .._tree.sparse import as_csr, is_sparse
+from .._tree.sparse_prediction import make_predictor
 from .._tree.training import TrainingSet, weight_in_rows
 from .calibration import Votes, calibrate
-from .kernels import discrete, mh, stumps
+from .kernels import discrete, mh, sparse, stumps
+from .sparse import sparse_state
 
 _WORK_PER_CALL = 2**28
 _CELLS_PER_THREAD = 2**18
@@ -74,6 +84,8 @@ class AdaBooster:
         self.latest = cast(Any, self.rounds.latest)
         self.kernel = discrete.boost if n_classes == 2 else mh.boost
         set_up = self._two_classes if n_classes == 2 else self._many_classes
+        if is_sparse(training.X, bins, rows):
+            self.kernel, set_up = sparse.boost, self._mostly_zeros
         self.states = set_up(rows, weight, workers)
         self.flags = self.states[0].flags
         self.has_doubts = self.data.doubts.any()
@@ -167,6 +179,18 @@ class AdaBooster:
             for _ in range(n_shards)
         ]
 
+    def _mostly_zeros(
+        self, rows: np.ndarray, weight: np.ndarray, workers: Workers
+    ) -> list[Any]:
+        self.data = data = bin_for_training(
+            self.training, self.distinct, self.bins, rows, workers
+        )
+        self.order, self.codes, self.weight = rows, self.training.target[rows], weight
+        self.work = (len(data.entries.rows) + 8 * len(rows)) * (self.n_outputs + 4)
+        self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
+        given = self.codes, weight, self.n_outputs, self.rounds, self.n_threads
+        return [sparse_state(data, *given)] * self.n_threads
+
     @property
     def is_finished(self) -> bool:
         """Whether no more rounds are to come."""
@@ -225,9 +249,15 @@ class AdaBooster:
 
     def _votes(self, forest: Forest, rows: np.ndarray) -> Votes:
         """Return a forest's votes for some of the binned rows."""
-        scores = np.empty((self.n_outputs, len(rows)))
-        tables = tabulate_stumps(forest, self.bins, self.n_outputs)
-        sum_tables(*tables, self.data.by_column.take(rows, axis=1), scores)
+        if self.data.entries is None:
+            scores = np.empty((self.n_outputs, len(rows)))
+            tables = tabulate_stumps(forest, self.bins, self.n_outputs)
+            sum_tables(*tables, self.data.by_column.take(rows, axis=1), scores)
+        else:
+            forest, bins = without_unused_bins(forest, self.bins)
+            X, outputs = as_csr(self.training.X)[self.order[rows]], self.n_outputs
+            predictor = make_predictor(X, bins, forest, outputs, outputs == 1, 1)
+            scores = predictor.sums([0, count_trees(forest)])[0]
         if self.n_outputs == 1:
             scores = np.concatenate([np.zeros_like(scores), scores])
         weight = self.distinct.capped(self.weight[rows], 1 / COMMON)  # none may decide

@@ -1,7 +1,8 @@
 """Growing bagged trees, and predicting the rows that each one left out."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,14 @@ from .._tree.kernels.histogram import WIDE
 from .._tree.kernels.nodes import MAX_SET_WORDS, Forest
 from .._tree.kernels.predict import add_trees
 from .._tree.prediction import prediction_scratch
+from .._tree.sparse import bin_entries
+from .._tree.sparse_prediction import add_sparse_trees
 from .._tree.training import TrainingSet, target_scale, weight_in_rows
 from .draws import Draws, Sampling
-from .kernels import bootstrap, grower, pairs
+from .kernels import bootstrap, grower, pairs, sparse_grower
 from .kernels.search import MAX_RANKED
 from .kernels.state import Bag, Grower, Limits, Pending
+from .sparse import SparseIndex, plant
 
 
 class Bagger:
@@ -50,6 +54,7 @@ class Bagger:
         if limits.min_rows > 1:
             sizes = weight_in_rows(rows, training.factors_of(rows.first))[order]
             self.sizes = np.maximum(np.rint(sizes), 1).astype(np.int32)
+        self.index = self.data.entries and SparseIndex(self.data, len(self.target))
         self._thread = threading.local()
 
     def grow(self, seed: int) -> tuple[Forest, np.ndarray]:
@@ -58,17 +63,20 @@ class Bagger:
             self._thread.memory = self._allocate()
         g, counts = self._thread.memory, self.draws.weights(seed)
         n_rows = bootstrap.fill_bag(counts, self.starts, self.stops, self.target, g.bag)
-        g.pending[0], n_pending = (0, 0, n_rows, 0), 1
         g.tree.starts[1], g.gains[:] = (1, 0, 1), 0  # the root, and the shared 1.0
-        g.columns[:] = np.arange(len(g.columns))
+        if self.index:
+            plant(g, n_rows)
+        else:
+            g.pending[0], g.columns[:] = (0, 0, n_rows, 0), np.arange(len(g.columns))
+        n_pending, grow = 1, sparse_grower.grow if self.index else grower.grow
         while n_pending:
             checkpoint()
-            n_pending = grower.grow(g, np.uint64(seed), n_pending)
+            n_pending = grow(g, np.uint64(seed), n_pending)
         tree = first_trees(g.tree, 1)
         np.multiply(tree.values, self.scale, out=tree.values)
         return tree, g.gains.copy()
 
-    def _allocate(self) -> Grower:
+    def _allocate(self) -> Any:
         n_rows, n_columns = len(self.target), len(self.bins.feature)
         n_classes, n_padded = self.limits.n_classes, n_rows + 2 * LANES
         n_leaves = min(n_rows, 2 ** min(self.limits.max_depth, 31))
@@ -76,12 +84,15 @@ class Bagger:
         n_values = min(n_leaves, n_rows // 2) * n_classes if n_classes else n_leaves
         tree = empty_forest(1, 2 * n_leaves, n_words, 1 + n_values)
         tree.values[0] = 1
+        bag = Bag(*(np.empty((2, n_padded), t) for t in ("u4", "f4", "f8")))
+        if self.index:
+            return self.index.allocate(self.limits, self.sizes, tree, bag)
         return Grower(
             data=self.data,
             limits=self.limits,
             sizes=self.sizes,
             first_categorical=int(np.sum(~self.bins.categorical)),
-            bag=Bag(*(np.empty((2, n_padded), t) for t in ("u4", "f4", "f8"))),
+            bag=bag,
             pending=Pending.array(64),
             tree=tree,
             gains=np.zeros(n_columns),
@@ -101,20 +112,31 @@ class Bagger:
             scratch=search_scratch(n_classes),
         )
 
+    def _prepare_predictions(
+        self, forest: Forest, workers: Workers
+    ) -> Callable[[int, np.ndarray], None]:
+        """Bin all rows. Make a function that adds one tree's outputs to scores."""
+        X, is_single = self.training.X, self.limits.n_classes == 0
+        if self.index:
+            table = bin_entries(X, self.bins, slice(None))
+            return lambda k, out: add_sparse_trees(forest, range(k, k + 1), table, out)
+        binned = empty_bins(len(self.bins.feature), max(X.shape[0], TILE))
+        Binner(X, self.bins).write_all(binned, 0, workers)
+        return lambda k, out: add_trees(
+            forest, is_single, k, k + 1, binned, prediction_scratch(), out
+        )
+
     def out_of_bag(
         self, forest: Forest, seeds: np.ndarray, first: int, workers: Workers
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """From tree `first` on, yield the rows that each missed, and its outputs."""
-        binner = Binner(self.training.X, self.bins)
-        binned = empty_bins(len(self.bins.feature), max(binner.n_rows, TILE))
-        binner.write_all(binned, 0, workers)
-        shape = (max(self.limits.n_classes, 1), binner.n_rows)
+        add = self._prepare_predictions(forest, workers)
+        shape = max(self.limits.n_classes, 1), len(self.training.target)
 
         def predict(tree: int) -> tuple[np.ndarray, np.ndarray]:
-            is_out = np.ones(binner.n_rows, bool)
+            is_out = np.ones(shape[1], bool)
             is_out[self.rows.order] = self.draws.left_out(seeds[tree])
-            scores, scratch = np.zeros(shape), prediction_scratch()
-            add_trees(forest, shape[0] == 1, tree, tree + 1, binned, scratch, scores)
+            add(tree, scores := np.zeros(shape))
             return is_out, scores * is_out
 
         trees = range(first, len(seeds))

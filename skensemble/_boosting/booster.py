@@ -20,7 +20,9 @@ from .._tree.prediction import prediction_scratch
 from .kernels.derivatives import SUMS_PER_OUTPUT, Leaves, Rows
 from .kernels.grower import boost
 from .kernels.state import SUM_BLOCK, BoosterState, Branch, Course, Growth, Recipe
+from .kernels.strips import Strips
 from .losses import Loss
+from .sparse import for_another_thread, sparse_state
 
 NEVER = 2**40
 """The patience of a booster that does not stop early."""
@@ -42,6 +44,8 @@ class Objective(NamedTuple):
     """Each bin column's monotonic constraint."""
     rows_per_weight: np.ndarray
     """How many rows a unit of each row's weight counts as. Empty if one."""
+    strips: Strips | None
+    """The layout for a table that is mostly zeros."""
 
 
 class BoostedSeed(NamedTuple):
@@ -103,13 +107,14 @@ class Booster:
             state._replace(
                 search_scratch=search_scratch()._replace(noise=noise),
                 walk_scratch=prediction_scratch(),
+                sparse=for_another_thread(state.sparse),
             )
             for _ in range(1, self.n_threads)
         ]
         self.batches: list[BoostedSeed] = []
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
-        data, layout, target, loss, n_outputs, signs, rows_per_weight = objective
+        data, layout, target, loss, n_outputs, signs, rows_per_weight, _ = objective
         n_rows, n_shards, n_leaves = len(target), self.n_threads, self.recipe.max_leaves
         n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * len(rows.residuals)
         shard_size = round_up(-(-n_rows // n_shards), SUM_BLOCK)
@@ -139,6 +144,7 @@ class Booster:
             group_gains=np.zeros(len(layout.groups)),
             rare=layout.rare,
             bundles=layout.bundles,
+            sparse=objective.strips and sparse_state(objective.strips, n_rows),
             signs=np.pad(signs, (0, LANES)),
             rows=rows,
             rows_per_weight=rows_per_weight,

@@ -249,12 +249,14 @@ class _GradientBoosting(Staged, TreeEnsemble):
     def _signs(self, bins: Bins) -> np.ndarray:
         """Return each bin column's monotonic constraint."""
         given, n = self.monotonic_cst, self.n_features_in_
+        if given is None:
+            return np.zeros(len(bins.feature), np.float32)
         signs = [0] * n
         if hasattr(given, "items"):
             names = fitted_names(self)
             for key, sign in given.items():
                 signs[find_column(key, names, "monotonic_cst")] = sign
-        elif given is not None:
+        else:
             signs = list(given)
         if len(signs) != n or not all(
             np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs

@@ -19,6 +19,7 @@ from .booster import BoostedSeed, Booster, Objective
 from .holdout import count_pieces, find_too_heavy, hold_out_groups, hold_out_rows
 from .kernels.state import Recipe
 from .losses import Loss
+from .sparse import lay_out_strips
 
 _ROUNDS_WITHOUT_VALIDATION = 100
 
@@ -92,6 +93,13 @@ class BoostedSeeds:
         padded[: len(values)] = values
         return padded
 
+    def _sizes(self) -> np.ndarray:
+        """Return how many rows each training row counts as in a leaf, at most."""
+        sizes = self.weight
+        if len(self.rows_per_weight):
+            sizes = sizes * self.rows_per_weight[: len(sizes)]
+        return np.maximum(np.rint(sizes), 1).astype(np.int32)
+
     def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
         weight, held_weight = self.weights
         if self.holds_out:
@@ -121,6 +129,10 @@ class BoostedSeeds:
         is_narrow = self.loss.unit_hessian and is_count
         is_whole = recipe.n_groups * LANES >= len(self.data.n_bins) + LANES
         layout = lay_out(self.data, NARROW if is_narrow else WIDE, is_whole)
+        team_size, strips = max(self.workers.n_threads // len(seeds), 1), None
+        if self.data.entries is not None:
+            shape = self._sizes(), len(self.target)
+            strips = lay_out_strips(self.data, *shape, recipe, signs, team_size)
         self.objective = Objective(
             self.data,
             layout,
@@ -129,10 +141,10 @@ class BoostedSeeds:
             self.n_outputs,
             signs,
             self.rows_per_weight,
+            strips,
         )
         self.running: dict[int, Booster] = {}
         self.finished: dict[int, BoostedSeed] = {}
-        team_size = max(self.workers.n_threads // len(seeds), 1)
 
         def start(k: int) -> None:
             if k not in self.running:

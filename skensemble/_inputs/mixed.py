@@ -10,6 +10,7 @@ How a fitted estimator reads column `j` is said by four attributes:
 """
 
 import warnings
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -156,7 +157,7 @@ def _read_column(
     return positions
 
 
-def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
+def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Sequence[Any]]:
     """Check a table's shape and names. Return it with its columns' names."""
     refuse_lazy(X)
     if nw.dependencies.is_into_dataframe(X):
@@ -181,7 +182,7 @@ def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, list[Any]]:
             return columns.narrowed(np.asarray(X)), names
         return Columns(map(columns.read_array, X.T, names)), names
     X = check_numeric_table(estimator, X, reset=reset)
-    return X, list(range(X.shape[1]))
+    return X, range(X.shape[1])
 
 
 def _check_shape(estimator: Any, X: Any, shape: tuple[int, ...], reset: bool) -> None:
@@ -204,7 +205,7 @@ def _as_columns(table: Any) -> Columns:
     return table if isinstance(table, Columns) else Columns(table.T)
 
 
-def _named_categorical(features: Any, names: list[Any]) -> set[int]:
+def _named_categorical(features: Any, names: Sequence[Any]) -> set[int]:
     """Return the positions of the columns that `categorical_features` lists."""
     if features is None or isinstance(features, str):
         return set()
@@ -216,4 +217,4 @@ def _named_categorical(features: Any, names: list[Any]) -> set[int]:
                 f"{len(names)} columns."
             )
         return set(np.flatnonzero(features).tolist())
-    return {find_column(key, names, "categorical_features") for key in features}
+    return {find_column(key, list(names), "categorical_features") for key in features}

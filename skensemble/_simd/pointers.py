@@ -1,4 +1,4 @@
-"""Pointers in kernels: to a large state, and to a kernel that is compiled apart."""
+"""Pointers in kernels: to a large state, and to functions that are compiled apart."""
 
 import hashlib
 from typing import Any
@@ -89,3 +89,14 @@ def call(_: Any, address: Any, args: Any) -> Any:
             convention.return_status_propagate(builder, status)
 
     return lowered(types.none, (address, args), emit)
+
+
+@intrinsic
+def if_none(_: Any, state: Any, then: Any, otherwise: Any) -> Any:
+    """Return the function `then` if `state` is None, else the function `otherwise`.
+
+    The choice is made by type, so the other function is never compiled.
+    """
+    chosen = then if state == types.none else otherwise
+    arguments = state, then, otherwise
+    return lowered(chosen, arguments, lambda e, *_: e.context.get_dummy_value())

@@ -21,6 +21,8 @@ from .forest import find_splits, is_sound, without_unused_bins
 from .kernels.binning import Bins
 from .kernels.nodes import Forest
 from .prediction import Predictor
+from .sparse import compress
+from .sparse_prediction import make_predictor
 from .training import TrainingSet, feature_shares
 
 MAX_TREES = 1_000_000
@@ -72,6 +74,7 @@ class TreeEnsemble(Ensemble):
     def _fit(self, X: Any, y: Any, sample_weight: Any, **more: Any) -> Self:
         """Read the data, find its bins, and have `_grow` make the trees."""
         training = self._learn(X, y, sample_weight)
+        training = training._replace(X=compress(training.X, training.n_levels))
         with Workers(self.n_jobs) as workers:
             bins = self._find_bins(training, workers)
             progress = Progress(self, X, y, sample_weight)
@@ -148,7 +151,7 @@ class TreeEnsemble(Ensemble):
         self._check_fitted()
         X, bins, forest = self._read(X), Bins(*self._bins), Forest(*self._forest)
         outputs = self._n_outputs, self._one_output_a_tree
-        return Predictor(X, bins, forest, *outputs, self.n_jobs)
+        return make_predictor(X, bins, forest, *outputs, self.n_jobs)
 
     def _upgrade_format_1(self) -> None:
         super()._upgrade_format_1()

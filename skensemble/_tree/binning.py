@@ -18,6 +18,7 @@ from .doubt import doubt_by_column
 from .kernels import binning as kernels
 from .kernels.binning import N_BINS, TILE, Binned, Bins
 from .kernels.nodes import MAX_COLUMNS
+from .sparse import bin_entries, find_sparse_edges, is_sparse
 from .training import TrainingSet
 
 LEVELS_PER_COLUMN = N_BINS - 3
@@ -37,9 +38,41 @@ def find_bins(
     workers: Workers,
 ) -> Bins:
     """Choose every column's edges. `n_levels` is None for a numeric feature."""
+    if sparse.issparse(X):
+        features, counts, edges = find_sparse_edges(X, weight, max_bins, workers)
+        categorical = np.zeros(len(features), bool)
+    else:
+        found = _find_dense_edges(X, weight, n_levels, max_bins, workers)
+        categorical, features, counts, edges = found
+    if not len(features):  # there must be a column
+        categorical, features, counts = np.zeros(1, bool), *np.zeros((2, 1), np.int64)
+    if len(features) > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {len(features):,} columns that vary, and tree models take up to "
+            f"{MAX_COLUMNS:,}. Select features first."
+        )
+    # Columns share SIMD lanes, so those of one kind and similar length go together.
+    order = np.lexsort((-(counts // 16), categorical))
+    starts = np.append(0, np.cumsum(counts[order]))
+    shifts = (np.cumsum(counts) - counts)[order] - starts[:-1]
+    edges = edges[np.arange(len(edges)) + shifts.repeat(counts[order])]
+    return Bins(
+        read_only(features[order], np.int64),
+        read_only(categorical[order]),
+        read_only(starts, np.int64),
+        read_only(edges),
+    )
+
+
+def _find_dense_edges(
+    X: Any,
+    weight: np.ndarray | None,
+    n_levels: Sequence[int | None],
+    max_bins: int,
+    workers: Workers,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return each bin column's kind, feature and number of edges, and all edges."""
     n_rows, n_features = X.shape
-    if sparse.issparse(X):  # refuse before the work
-        _check_size(n_rows, int(np.count_nonzero(np.bincount(X.indices, minlength=1))))
     read = _column_reader(X, weight)
 
     def columns_of(features: slice) -> list[tuple[bool, int, np.ndarray]]:
@@ -54,47 +87,17 @@ def find_bins(
 
     parts = workers.map(columns_of, blocks(n_features, _BLOCK_CELLS // n_rows + 1))
     columns = [column for part in parts for column in part] or [(False, 0, np.empty(0))]
-    _check_size(n_rows, len(columns))
-    # Columns share SIMD lanes, so those of one kind and similar length go together.
-    columns.sort(key=lambda column: (column[0], -(len(column[2]) // 16)))
-    categorical, features, all_edges = zip(*columns, strict=True)
-    return Bins(
-        read_only(np.array(features), np.int64),
-        read_only(np.array(categorical)),
-        read_only(np.cumsum([0, *map(len, all_edges)]), np.int64),
-        read_only(np.concatenate(all_edges)),
-    )
-
-
-def _check_size(n_rows: int, n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS or n_columns * n_rows > _MAX_CELLS:
-        raise ValueError(
-            f"X has {n_rows:,} rows and {n_columns:,} columns with values. Tree models "
-            f"take up to {MAX_COLUMNS:,} columns and {_MAX_CELLS:,} cells, zeros "
-            "included. Select features first."
-        )
+    categorical, features, edges = zip(*columns, strict=True)
+    counts = np.array([len(own) for own in edges])
+    return np.array(categorical), np.array(features), counts, np.concatenate(edges)
 
 
 def _column_reader(X: Any, weight: np.ndarray | None) -> Callable[[int], Any]:
     """Make a function that returns a copy of a feature's values, and their weights."""
     kept = slice(None) if weight is None or weight.all() else weight > 0
     weight = None if weight is None else weight[kept]
-    if not sparse.issparse(X):
-        columns = X if isinstance(X, list) else X.T
-        return lambda j: (columns[j][kept].astype(float_type(columns[j])), weight)
-
-    X = X[kept].tocsc()
-    weights = np.ones(X.shape[0]) if weight is None else weight
-    total = weights.sum()
-
-    def read(feature: int) -> Any:
-        part = slice(*X.indptr[feature : feature + 2])
-        values, stored = X.data[part], weights[X.indices[part]]
-        if len(values) == X.shape[0]:
-            return values, stored
-        return np.append(values, 0), np.append(stored, max(total - stored.sum(), 0))
-
-    return read
+    columns = X if isinstance(X, list) else X.T
+    return lambda j: (columns[j][kept].astype(float_type(columns[j])), weight)
 
 
 def _edges(
@@ -151,7 +154,8 @@ class Binner:
         self.n_rows, self.n_features = X.shape
         self.is_sparse = not isinstance(X, np.ndarray | list)
         if self.is_sparse:
-            self.column = np.full(self.n_features, -1, np.int32)
+            self.n_features = len(bins.feature)  # the others cost a row no time
+            self.column = np.full(X.shape[1], -1, np.int32)
             self.column[bins.feature] = np.arange(len(bins.feature))
         elif self.n_rows >= 4 * LANES:
             self.trees = aligned_zeros((len(bins.feature), N_BINS), np.float32)
@@ -204,7 +208,15 @@ def bin_for_training(
         training.X,
         np.pad(doubt_by_column(training, distinct, bins), (0, LANES)),
     )
+    if is_sparse(X, bins, distinct.first):
+        none, entries = np.empty((0, 0), np.uint8), bin_entries(X, bins, rows, X_after)
+        return Binned(none, none, count_bins(bins), bins.categorical, doubts, entries)
     n_columns, n_rows = len(bins.feature), len(rows)
+    if n_columns * n_rows > _MAX_CELLS:
+        raise ValueError(
+            f"X has {n_rows:,} rows and {n_columns:,} columns that vary. Tree models "
+            f"take up to {_MAX_CELLS:,} cells, unless most are zeros."
+        )
     n_after = 0 if X_after is None else X_after.shape[0]
     by_column = empty_bins(n_columns, max(X.shape[0], n_rows + n_after, TILE))
     Binner(X, bins).write_all(by_column, 0, workers)

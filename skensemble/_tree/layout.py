@@ -8,6 +8,7 @@ from .._simd.vector import LANES
 from .bundling import COST_OF_A_GROUP, NO_BUNDLES, bundle, make_groups
 from .kernels.binning import Binned
 from .kernels.bundles import FEW_BINS, Bundles
+from .kernels.histogram import WIDE, Group
 from .kernels.sparse_histogram import RareCells, list_rare_cells
 
 _SAMPLE = 256
@@ -36,6 +37,9 @@ def lay_out(data: Binned, width: int, is_whole: bool) -> Layout:
 
     `is_whole` says that each tree takes all groups, as bundles need.
     """
+    if data.entries is not None:  # the booster lays out strips instead
+        rare = RareCells(*(np.zeros(0, t) for t in (np.uint8, np.uint64, np.uint32)))
+        return Layout(Group.array(0), 0, WIDE, rare)
     groups, size = group_columns(data, width)
     n_rows = len(data.by_row) - LANES
     sample = data.by_row[: min(n_rows, _SAMPLE)]  # rows are in random order

@@ -84,6 +84,6 @@ def test_bins_follow_weight():
 
 
 def test_a_table_too_large_to_bin_is_refused():
-    X = sparse.eye_array(300_000, format="csr")
+    X = sparse.eye_array(2**20 + 1, format="csr")
     with pytest.raises(ValueError, match="Select features"):
         bins_of(X)

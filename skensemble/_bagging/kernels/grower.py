@@ -58,7 +58,8 @@ class Summary(NamedTuple):
 
 
 @inline
-def _summarize(weight: np.ndarray, target: np.ndarray, n: int) -> Summary:
+def summarize(weight: np.ndarray, target: np.ndarray, n: int) -> Summary:
+    """Sum up the first `n` rows."""
     total = first = second = splat(0.0, LANES)
     n_runs = 1
     for i in range(0, n, LANES):
@@ -139,7 +140,7 @@ def _partition(
 
 
 @inline
-def _write_leaf(g: Grower, node: int, own: Bag, n: int, summary: Summary) -> None:
+def write_leaf(g: Grower, node: int, own: Bag, n: int, summary: Summary) -> None:
     """Store a leaf. Value 0 is the 1.0 that all leaves of one class share."""
     tree, n_classes, target = g.tree, g.limits.n_classes, own.target
     start = tree.starts[1, VALUES]
@@ -147,7 +148,7 @@ def _write_leaf(g: Grower, node: int, own: Bag, n: int, summary: Summary) -> Non
         tree.nodes[node, RULE] = 0
         tree.values[start] = target[0] + summary.excess / summary.weight
         tree.starts[1, VALUES] += 1
-    elif target[0] == target[n - 1]:
+    elif summary.n_runs == 1:
         tree.nodes[node, RULE], start = int(target[0]), 0
     else:
         tree.nodes[node, RULE] = ALL_OUTPUTS
@@ -237,13 +238,13 @@ def grow(state: Grower, seed: np.uint64, n_pending: int) -> int:
         work += (n + 32) * (limits.n_candidates + 16 + 2 * limits.n_classes)
         summary = Summary(np.float64(own.weight[0]), 0.0, 0.0, 1)
         if n > 1:
-            summary = _summarize(own.weight, own.target, n)
+            summary = summarize(own.weight, own.target, n)
         tree.weights[node] = summary.weight
         gain, column, rule = -1.0, 0, 0
         if summary.n_runs > 1 and depth < limits.max_depth:
             gain, column, rule = _search(g, own, n, summary, random_bits(seed, node))
         if gain < 0:
-            _write_leaf(g, node, own, n, summary)
+            write_leaf(g, node, own, n, summary)
             continue
         sides, n_bins = g.sides[0], g.data.n_bins[column]
         tree.nodes[node, RULE] = write_split(tree, 0, rule, column, n_bins, sides)

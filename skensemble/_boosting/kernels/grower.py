@@ -1,11 +1,11 @@
 """The boosting loop. One thread leads it, and all threads share each step's task."""
 
 from ..._simd.jit import helper, inline, kernel
-from ..._simd.pointers import by_reference
+from ..._simd.pointers import by_reference, if_none
 from ..._simd.team import teamwork
-from . import outputs, rows, search, tree
+from . import outputs, rows, search, sparse, tree
 from .derivatives import HELD_LOSS, TRAIN_LOSS
-from .state import START, STOP, BoosterState
+from .state import BoosterState, count_rows
 
 DERIVE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(7)
 
@@ -20,10 +20,10 @@ def _work(b: BoosterState, task: int, shard: int) -> None:
         rows.derive(b, shard)
     elif task == QUANTIZE:
         rows.quantize(b, shard)
-    elif task == FILL:
-        search.fill(b, shard)
+    elif task == FILL:  # a sparse search fills its own histograms
+        if_none(b.sparse, search.fill, sparse.search)(b, shard)
     elif task == SEARCH:
-        search.search(b, shard)
+        if_none(b.sparse, search.search, sparse.search)(b, shard)
     elif task == PARTITION:
         rows.partition(b, shard)
     elif task == SUM_LEAVES:
@@ -35,14 +35,6 @@ def _work(b: BoosterState, task: int, shard: int) -> None:
 
 
 _run, _assist = teamwork(_work)
-
-
-@inline
-def _count_rows(b: BoosterState, node: int) -> int:
-    n_rows = 0
-    for shard in range(len(b.ranges)):
-        n_rows += b.ranges[shard, node, STOP] - b.ranges[shard, node, START]
-    return n_rows
 
 
 @inline
@@ -69,7 +61,7 @@ def _score_round(b: BoosterState) -> bool:
 
 
 @helper
-def _search_new_nodes(b: BoosterState) -> None:
+def _search_groups(b: BoosterState) -> None:
     """Build the histograms of the root or of two children, and find their best cuts.
 
     Threads divide a large node by rows, a middling one by groups of columns, and
@@ -78,7 +70,7 @@ def _search_new_nodes(b: BoosterState) -> None:
     tree.draw_candidates(b)
     n_shards, size = len(b.ranges), b.histograms.shape[1]
     size = size * len(b.drawn) // len(b.groups)
-    n_rows = _count_rows(b, b.tree.smaller)
+    n_rows = count_rows(b, b.tree.smaller)
     updates = n_rows * b.tree.n_columns
     b.course.work += updates + size
     has_groups = len(b.drawn) >= n_shards and not len(b.rare.starts)
@@ -95,6 +87,20 @@ def _search_new_nodes(b: BoosterState) -> None:
         shared = len(b.drawn) > 1
     b.tree.n_searchers = n_shards if shared else 1
     _run(b, SEARCH, shared)
+
+
+@helper
+def _search_strips(b: BoosterState) -> None:
+    """Do the same for a table that is mostly zeros. Threads divide its strips."""
+    work = sparse.count_entries(b, b.tree.smaller) + b.sparse.histograms.shape[1] // 8
+    b.course.work += 4 * work
+    _run(b, SEARCH, work > _WORTH_SHARING // 8)
+    sparse.turn_tips_into_cuts(b)
+
+
+@inline
+def _search_new_nodes(b: BoosterState) -> None:
+    if_none(b.sparse, _search_groups, _search_strips)(b)
     tree.open_new_nodes(b)
 
 
@@ -122,7 +128,7 @@ def boost(state: BoosterState, thread: int) -> bool:
             tree.sum_root(b)
             _search_new_nodes(b)
         elif tree.split_best_leaf(b):
-            _run(b, PARTITION, _count_rows(b, b.tree.parent) > _WORTH_SHARING // 8)
+            _run(b, PARTITION, count_rows(b, b.tree.parent) > _WORTH_SHARING // 8)
             _search_new_nodes(b)
         else:
             _run(b, SUM_LEAVES, True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._simd.hashing import mix
 from ..._simd.jit import helper, inline
-from ..._simd.pointers import call
+from ..._simd.pointers import call, if_none
 from ..._simd.vector import (
     LANES,
     Vector,
@@ -25,9 +25,11 @@ from ..._simd.vector import (
     where,
 )
 from ..._tree.kernels.histogram import NARROW, write_cells
-from ..._tree.kernels.nodes import tree_at
+from ..._tree.kernels.nodes import TreeView, tree_at
 from ..._tree.kernels.predict import BLOCK, find_leaves
-from . import outputs
+from ..._tree.kernels.sparse import spread
+from ..._tree.kernels.split import Cut
+from . import outputs, sparse
 from .state import START, STOP, SUM_BLOCK, BoosterState
 
 FINE_SCALE = 2.0**31
@@ -124,14 +126,31 @@ def part_rows(
 
 
 @inline
+def _part_dense(
+    b: BoosterState, shard: int, cut: Cut, source: np.ndarray, target: np.ndarray
+) -> int:
+    bins = b.data.by_column[cut.column]
+    return part_rows(source, target, bins, cut.sides, b.walk_scratch.slots)
+
+
+@inline
+def _part_sparse(
+    b: BoosterState, shard: int, cut: Cut, source: np.ndarray, target: np.ndarray
+) -> int:
+    bins = b.sparse.bins
+    spread(b.data.entries, cut.column, b.bounds[shard], b.bounds[shard + 1], bins)
+    return part_rows(source, target, bins, cut.sides, b.walk_scratch.slots)
+
+
+@inline
 def partition(b: BoosterState, shard: int) -> None:
     """Give the rows of the leaf that was split to its children."""
     ranges, parent = b.ranges[shard], b.tree.parent
     start, stop, cut = ranges[parent, START], ranges[parent, STOP], b.cuts[parent]
     copy, left = b.branches[parent].depth & 1, min(b.tree.smaller, b.tree.larger)
     source, target = b.order[copy][start:stop], b.order[1 - copy][start:stop]
-    bins, moves = b.data.by_column[cut.column], b.walk_scratch.slots
-    middle = start + part_rows(source, target, bins, cut.sides, moves)
+    part = if_none(b.sparse, _part_dense, _part_sparse)
+    middle = start + part(b, shard, cut, source, target)
     ranges[left, START], ranges[left, STOP] = start, middle
     ranges[left + 1, START], ranges[left + 1, STOP] = middle, stop
 
@@ -139,6 +158,12 @@ def partition(b: BoosterState, shard: int) -> None:
 @inline
 def _fine(values: np.ndarray, i: int, scale: float) -> Vector:
     return convert(convert(load(values, i, LANES), np.float64) * scale, np.int64)
+
+
+@inline
+def _route(b: BoosterState, grown: TreeView, first: int, n: int) -> None:
+    leaves = b.leaves.of_row[first:]
+    find_leaves(grown, b.data.by_column, first, n, b.walk_scratch, leaves)
 
 
 @helper
@@ -151,7 +176,7 @@ def sum_leaves(b: BoosterState, shard: int) -> None:
     sums[: tree.n_nodes] = 0
     for first in range(b.bounds[shard], b.bounds[shard + 1], BLOCK):
         n = min(BLOCK, b.bounds[shard + 1] - first)
-        find_leaves(grown, b.data.by_column, first, n, scratch, leaves[first:])
+        if_none(b.sparse, _route, sparse.route)(b, grown, first, n)
         for i in range(first, first + n, LANES):
             g, h = _fine(residuals, i, g_scale), _fine(hessians, i, h_scale)
             w = convert(load(rows.weight, i, LANES) * FINE_SCALE, np.int64)

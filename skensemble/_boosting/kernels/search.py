@@ -72,17 +72,12 @@ def _complete(b: BoosterState, group: Group) -> None:
 
 
 @inline
-def _search_group(
-    b: BoosterState, branch: Branch, group: Group, lanes: int, best: split.Cut
-) -> None:
-    """Replace `best`, if one of a group's `lanes` has a better cut."""
-    recipe, scratch, is_set = b.recipe, b.search_scratch, group.categorical > 0
-    chance_gain = b.tree.chance_gain
+def describe_node(b: BoosterState, branch: Branch, key: int, step: int) -> split.Node:
+    """Return a node's sums and limits. `key` draws its noise and its cuts."""
+    recipe, chance_gain = b.recipe, b.tree.chance_gain
     if not recipe.constrained:
         chance_gain *= branch.hessian + 2 * scaled_l2(b)
-    key = np.int64(random_bits(branch.key, group.first_column + 2))
-    step = 1 if is_set else max(group.n_bins // recipe.n_cuts, 1)
-    node = split.Node(
+    return split.Node(
         gradient=branch.gradient,
         hessian=branch.hessian,
         rows=branch.rows,
@@ -104,6 +99,17 @@ def _search_group(
         first_cut=(key >> 12 & 0xFFFF) % step,
         cut_step=step,
     )
+
+
+@inline
+def _search_group(
+    b: BoosterState, branch: Branch, group: Group, lanes: int, best: split.Cut
+) -> None:
+    """Replace `best`, if one of a group's `lanes` has a better cut."""
+    recipe, scratch, is_set = b.recipe, b.search_scratch, group.categorical > 0
+    key = np.int64(random_bits(branch.key, group.first_column + 2))
+    step = 1 if is_set else max(group.n_bins // recipe.n_cuts, 1)
+    node = describe_node(b, branch, key, step)
     cells, n_bins = b.histograms[branch.slot][group.offset :], group.n_bins
     signs = load(b.signs, group.first_column, LANES)
     doubts = load(b.data.doubts, group.first_column, LANES)

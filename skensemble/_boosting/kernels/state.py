@@ -4,7 +4,7 @@ Rows are cut into shards, one for each thread. Integer sums and fixed blocks mak
 every result the same for any number of shards.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..._tree.kernels.predict import WalkScratch
 from ..._tree.kernels.sparse_histogram import RareCells
 from ..._tree.kernels.split import SplitScratch
 from .derivatives import Leaves, Rows
+from .strips import SparseState
 
 SUM_BLOCK = 256
 """Float sums are taken over blocks of this many rows, and then in order."""
@@ -112,6 +113,8 @@ class BoosterState(NamedTuple):
     group_gains: np.ndarray
     rare: RareCells
     bundles: Bundles
+    sparse: SparseState | Any
+    """For a table that is mostly zeros, which has no groups; else None."""
     signs: np.ndarray
     rows: Rows
     rows_per_weight: np.ndarray
@@ -159,6 +162,15 @@ class BoosterState(NamedTuple):
 def scaled_l2(b: BoosterState) -> float:
     """Return the penalty in the histogram's units, small enough for float32."""
     return min(b.recipe.l2 * b.tree.hessian_scale, 2.0**55)
+
+
+@inline
+def count_rows(b: BoosterState, node: int) -> int:
+    """Count a node's distinct rows."""
+    n_rows = 0
+    for shard in range(len(b.ranges)):
+        n_rows += b.ranges[shard, node, STOP] - b.ranges[shard, node, START]
+    return n_rows
 
 
 @inline

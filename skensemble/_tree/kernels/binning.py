@@ -4,7 +4,7 @@ Bin 0 holds missing values. Any other value's bin is one more than the number of
 edges below it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,16 @@ class Bins(NamedTuple):
     edges: np.ndarray
 
 
+class SparseBins(NamedTuple):
+    """Each column's entries, by rising row: the cells that are not in zero's bin."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    bins: np.ndarray
+    zero_bins: np.ndarray
+    n_rows: int
+
+
 class Binned(NamedTuple):
     """Training rows in both layouts: by column to part them, by row to sum them."""
 
@@ -63,6 +73,8 @@ class Binned(NamedTuple):
     categorical: np.ndarray
     doubts: np.ndarray
     """From 0 to 1, how much a column's levels look like noise. Padded."""
+    entries: SparseBins | Any = None
+    """Takes the place of both layouts, if the table is mostly zeros."""
 
 
 @inline
@@ -225,7 +237,8 @@ def find_edges(
 
 
 @inline
-def _bin_of(value: float, bins: Bins, column: int) -> int:
+def bin_of(value: float, bins: Bins, column: int) -> int:
+    """Return one value's bin in a column."""
     if value != value:
         return 0
     first = low = bins.edge_starts[column]
@@ -307,7 +320,7 @@ def bin_dense(
                         continue
                 for i in range(row, min(row + LANES, n_rows)):
                     value = X[feature, i] if transposed else X[i, feature]
-                    out[column, start + i] = _bin_of(value, bins, column)
+                    out[column, start + i] = bin_of(value, bins, column)
 
 
 @kernel
@@ -322,12 +335,12 @@ def bin_sparse(
     """Bin CSR rows into `out[:, start:]`. `columns` is each entry's, or -1."""
     n_rows = len(indptr) - 1
     for column in range(len(bins.feature)):
-        out[column, start : start + n_rows] = _bin_of(0.0, bins, column)
+        out[column, start : start + n_rows] = bin_of(0.0, bins, column)
     for row in range(n_rows):
         for k in range(indptr[row], indptr[row + 1]):
             column = columns[k]
             if column >= 0:
-                out[column, start + row] = _bin_of(data[k], bins, column)
+                out[column, start + row] = bin_of(data[k], bins, column)
 
 
 @kernel

@@ -206,9 +206,10 @@ def find_leaves(
 
 
 @inline
-def _add_leaf(
+def add_leaf(
     leaf: np.ndarray, values: np.ndarray, scores: np.ndarray, row: int
 ) -> None:
+    """Add a leaf's values to one row of `scores`, (outputs, rows)."""
     output, at = leaf[RULE], np.uint64(~leaf[CHILD])
     if output != ALL_OUTPUTS:
         scores[np.uint64(output), np.uint64(row)] += values[at]
@@ -256,7 +257,7 @@ def add_trees(
                 node = 0
                 while nodes[np.uint64(node), CHILD] >= 0:
                     node = _step(tree, bins, row, node)
-                _add_leaf(nodes[np.uint64(node)], values, scores, row)
+                add_leaf(nodes[np.uint64(node)], values, scores, row)
             continue
         for start in range(0, n_rows, BLOCK):
             n = min(BLOCK, n_rows - start)
@@ -267,7 +268,7 @@ def add_trees(
                 continue
             find_leaves(tree, bins, start, n, scratch, scratch.leaves)
             for i in range(n):
-                _add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
+                add_leaf(nodes[scratch.leaves[i]], values, scores, start + i)
 
 
 @kernel

@@ -177,7 +177,7 @@ def _gini_gain(
 
 
 @inline
-def _newton_gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vector:
+def newton_gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vector:
     """Rate a cut. Without constraints this is the gain, less a constant, times H.
 
     G_l²/H_l + G_r²/H_r - G²/H would cancel in float32; this form of it does not.
@@ -205,6 +205,12 @@ def _newton_gain(sums: Vector, node: Node, signs: Vector, noise: Vector) -> Vect
 @inline
 def _both_reach(left: Vector, total: int, least: int) -> Vector:
     return (left >= least) & (left <= total - least)
+
+
+@inline
+def leaves_enough(sums: Vector, node: Node) -> Vector:
+    """Tell whether each lane's sums, and the rest of the node, have enough rows."""
+    return _both_reach(_counts(sums, sums), node.rows, node.min_rows)
 
 
 @inline
@@ -241,10 +247,10 @@ def _scan(
             elif bin >= next_cut:
                 next_cut += node.cut_step if bin else 0
                 noise = load(scratch.noise, node.noise_start + bin * LANES, LANES)
-                gain = _newton_gain(left, node, signs, noise)
+                gain = newton_gain(left, node, signs, noise)
             else:
                 continue
-            better = _both_reach(n_left, node.rows, node.min_rows) & (gain > best)
+            better = leaves_enough(left, node) & (gain > best)
             best = where(better, gain, best)
             cuts = where(better, bin + missing_right * MISSING_RIGHT, cuts)
     return where(in_use, best, -1), cuts
