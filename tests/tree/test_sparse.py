@@ -26,6 +26,7 @@ from skensemble._tree.kernels.nodes import Forest
 
 from ..tree_models import CASES, as_classes, output, seeded
 from .test_binning import bins_of
+from .test_models import odd_problems
 
 every_case = pytest.mark.parametrize(("kind", "n_classes"), CASES)
 seeds = st.integers(0, 2**32 - 1)
@@ -242,6 +243,19 @@ def test_no_column_has_rows_enough_for_a_leaf():
 def test_no_stump_beats_chance():
     X, y = sparse.vstack([sparse.eye_array(200)] * 2), np.arange(400) // 200
     assert_allclose(AdaBoostStump().fit(X, y).predict_proba(X), 0.5)
+
+
+@given(odd_problems())
+def test_odd_problems_get_a_sound_model(problem):
+    model, X, y, weight = problem
+    X[np.abs(X) < 0.6] = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "MIN_COLUMNS", 0)
+        patch.setattr(layout, "_CELLS_PER_VALUE", 0)
+        model.set_params(categorical_features=None).fit(X, y, weight)
+    assert model._is_sound()
+    assert np.isfinite(output(model, X)).all()
+    assert np.isfinite(model.feature_importances_).all()
 
 
 @every_case
