@@ -2,7 +2,7 @@
 
 A finite population of rows and a finite pool of fitted seeds stand for all rows
 and all seeds, so the truth can be computed. A trial draws from both. The cases with
-few positive rows are in `rare_rows`.
+few positive rows are in `rare_rows`, and those with a few large errors in `hard_rows`.
 """
 
 import collections
@@ -17,7 +17,7 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from skensemble import metrics
 
-from . import rare_rows
+from . import hard_rows, rare_rows
 
 N_GROUPS, N_POOL, N_ENSEMBLES = 1500, 100, 200
 LEAST_COVERAGE, MOST_FALSE = 0.93, 0.06
@@ -220,6 +220,7 @@ def cases():
                 yield name, functools.partial(trial, score, of, design)
     for case in rare_rows.cases():
         yield str(case), functools.partial(rare_rows.trial, case)
+    yield from hard_rows.cases()
 
 
 def run(options):

@@ -67,11 +67,12 @@ class ModelRanking:
         Returns
         -------
         str
-            How the model fared.
+            How the model fared. It has failed if it did so on every data set.
         """
         if model in self.tied:
             return "best" if model == self.best else "tied"
-        failed = len(self.by_dataset) < 2 and math.isnan(self.intervals[model].mean)
+        rankings = self.by_dataset.values() or [self]
+        failed = all(math.isnan(each.intervals[model].mean) for each in rankings)
         return "failed" if failed else "worse"
 
     def to_frame(self) -> Any:

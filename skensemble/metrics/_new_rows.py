@@ -206,15 +206,15 @@ def _estimate_difference(
     else:
         variation = analyze(first).minus(analyze(second))
     low, high = first.scorer.limits()
+    unseen = _unseen(first, second).minus(_unseen(second, first), variation.over_rows)
     return estimate(variation, units, first.cubes, is_difference=True)._replace(
-        unseen=_unseen(first).minus(_unseen(second), variation.over_rows),
-        limits=(low - high, high - low),
+        unseen=unseen, limits=(low - high, high - low)
     )
 
 
-def _unseen(replicates: Replicates) -> Unseen:
+def _unseen(replicates: Replicates, rival: Replicates) -> Unseen:
     deviations = replicates.evaluate(0)[1]
-    return find_unseen(replicates.scorer, float(deviations @ deviations))
+    return find_unseen(replicates.scorer, float(deviations @ deviations), rival.scorer)
 
 
 def _common_scoring(models: list[Model], scoring: Any) -> Any:

@@ -12,7 +12,7 @@ from scipy import stats
 from .._inputs.parameters import FLAG
 from ._interval import CONFIDENCE, Interval, no_interval
 from ._model_ranking import ModelRanking
-from ._runs import mean_over, welch
+from ._runs import mean_gap, mean_over, welch
 from ._score_table import Runs, exact_mean, read_scores
 
 Test = Callable[[np.ndarray, np.ndarray], tuple[float, float]]
@@ -101,7 +101,7 @@ def _on_one(runs: Runs, sign: int, confidence: float) -> dict[str, Any]:
     def test(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
         if min(len(a), len(b)) < 2 or _failed(a) or _failed(b):
             return 1.0, 0.0
-        found = welch(a, b) if ratio is None else mean_over(a - b, ratio)
+        found = welch(a, b) if ratio is None else mean_gap(a, b, ratio)
         return found.pvalue(), sign * found.mean
 
     def share_won(a: np.ndarray, b: np.ndarray) -> float:
@@ -112,6 +112,7 @@ def _on_one(runs: Runs, sign: int, confidence: float) -> dict[str, Any]:
     ranks = dict(zip(scores, stats.rankdata(-means).tolist(), strict=True))
     counts = sorted({len(own) for own in scores.values()})
     covers = f"over {counts[0]:,}{f' to {counts[-1]:,}' * (len(counts) > 1)} {unit}"
+    covers = covers.removesuffix("s") if counts == [1] else covers
     found = _rank(scores, ranks, test, share_won, confidence)
     found["tied"] = tuple(m for m in found["tied"] if not _failed(scores[m]))
     few = "One data set with a single run of a model is too few for any verdict on it."
@@ -139,6 +140,7 @@ def _across(datasets: list[Runs], sign: int, confidence: float) -> dict[str, Any
         lambda a, b: _share_won(_merits(a, sign), _merits(b, sign)),
         confidence,
     )
+    found["tied"] = tuple(m for m in found["tied"] if not np.isnan(scores[m]).all())
     n, covers = len(datasets), f"over {len(datasets):,} data sets"
     # To win on all of n data sets has the p-value 2 / 2**n.
     n_needed = math.ceil(math.log2(2 * math.comb(len(scores), 2) / (1 - confidence)))

@@ -71,7 +71,7 @@ def compare_runs(
             f"Paired scores must be equally many; a has {len(a)} and b has {len(b)}."
         )
     else:
-        found = mean_over(a - b, 0.0 if cv is None else _test_ratio(cv, len(a)))
+        found = mean_gap(a, b, 0.0 if cv is None else _test_ratio(cv, len(a)))
         covers = f"{len(a):,} paired {runs}"
     if found.variance == 0:
         covers += ", which did not vary"
@@ -116,6 +116,15 @@ def mean_over(scores: np.ndarray, test_ratio: float = 0.0) -> Estimate:
     mean, error = mean_and_error(scores)
     n = len(scores)
     return Estimate(mean, error**2 * (1 + n * test_ratio), n - 1, n - 1)
+
+
+def mean_gap(a: np.ndarray, b: np.ndarray, test_ratio: float) -> Estimate:
+    """Estimate the mean of paired differences. Rounding errors are no evidence."""
+    found, rounding = mean_over(a - b, test_ratio), 1e-14 * np.abs([a, b]).max()
+    if np.ptp(a - b) > rounding:
+        return found
+    mean = found.mean if abs(found.mean) > rounding else 0.0
+    return found._replace(mean=mean, variance=0.0)
 
 
 def welch(a: np.ndarray, b: np.ndarray) -> Estimate:

@@ -131,6 +131,10 @@ class _Scorer:
         """The target, with classes as codes."""
         return self.sample.truth(self.versions.model)
 
+    def _codes_or_floats(self, method: str, values: np.ndarray) -> np.ndarray:
+        are_codes = method == "predict" and self.versions.model.classes is not None
+        return values.astype(np.intp if are_codes else np.float64, copy=False)
+
 
 class FormulaScorer(_Scorer):
     """Scores each version by a formula, from one pass of predictions."""
@@ -192,8 +196,8 @@ class FormulaScorer(_Scorer):
         return float(self.evaluate(version)[0])
 
     def outputs(self) -> np.ndarray:
-        """Return the labels or the support that the first version was scored by."""
-        return _codes_or_floats(self.method, self._outputs[0])
+        """Return the predictions that the first version was scored by."""
+        return self._codes_or_floats(self.method, self._outputs[0])
 
     def score_with(self, version: int, ghost: Ghost, weight: float) -> float:
         """Return a version's score, with a ghost of some weight among the rows."""
@@ -221,10 +225,6 @@ class FormulaScorer(_Scorer):
     def limits(self) -> tuple[float, float]:
         """Return the range of the score."""
         return self.formula.limits
-
-
-def _codes_or_floats(method: str, values: np.ndarray) -> np.ndarray:
-    return values.astype(np.intp if method == "predict" else np.float64, copy=False)
 
 
 class CallableScorer(_Scorer):
@@ -279,9 +279,9 @@ class CallableScorer(_Scorer):
         )
 
     def outputs(self) -> np.ndarray:
-        """Return the labels or the support that the first version was scored by."""
+        """Return the predictions that the first version was scored by."""
         method = next((m for m in self._predictions if m != "predict"), "predict")
-        return _codes_or_floats(method, self.predictions(method)[0])
+        return self._codes_or_floats(method, self.predictions(method)[0])
 
     def score_with(self, version: int, ghost: Ghost, weight: float) -> float:
         """Return a version's score, with a ghost of some weight among the rows."""

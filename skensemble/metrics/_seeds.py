@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._inputs.parameters import NONE
 from ._interval import Interval, interval_over_runs, t_interval
 from ._model import Model, Sample, check_sample
 from ._scorers import choose_scoring, make_scorer
 from ._unseen import find_unseen
-from ._versions import OF, Blends, Members
+from ._versions import OF, Blends, Members, Outvoted
 
 
 def seed_scores(
@@ -138,6 +139,7 @@ def _over_refits(
             raise ValueError("scoring returned NaN or infinity on these rows.")
         gaps = (scores[1::2] - scores[2::2]) / (2 * blends.step)
         error = max(error, math.sqrt(np.mean(gaps**2)))
+    members_differ = error > 1e-12 * abs(scores[0])
     # A score of labels moves in steps, and the tilts may have missed the next one.
     if (unseen := find_unseen(scorer, 0.0)).certain and not unseen.undefined:
         error = max(error, max(unseen.down.of(1), unseen.up.of(1)) / 2)
@@ -146,8 +148,34 @@ def _over_refits(
     found = t_interval(
         float(scores[0]), error, blends.n_contrasts, confidence, alternative, covers
     )
-    low, high = scorer.limits()
-    if alternative == "two-sided":
-        low, high = max(found.low, low), min(found.high, high)
-        found = replace(found, low=low, high=high, margin=(high - low) / 2)
+    gain = _unseen_votes(model, sample, scoring, confidence) if members_differ else 0
+    found = _widen(found, found.mean + gain, scorer.limits())
     return replace(found, n_seeds=model.n_seeds, members=members)
+
+
+def _unseen_votes(
+    model: Model, sample: Sample, scoring: Any, confidence: float
+) -> float:
+    """Return what refits may gain on rows whose class no member gave any chance.
+
+    No tilt moves such a row, but one vote cuts its log loss from 36 to about 5, and
+    frees it from a tie with many others.
+    """
+    if model.classes is None or not model.has("predict_proba"):
+        return 0.0
+    versions = Outvoted(model, sample.X, sample.truth(model))
+    if not versions.n_changed:
+        return 0.0
+    scorer = make_scorer(scoring, versions, sample)
+    # As many as z² votes may be missing, however many rows lack one.
+    share = min(special.ndtri((1 - confidence) / 2) ** 2 / versions.n_changed, 1)
+    return float(share * (scorer.score(1) - scorer.score(0)))
+
+
+def _widen(found: Interval, to: float, limits: tuple[float, float]) -> Interval:
+    """Let the finite bounds take in a score, and keep them within its range."""
+    low, high = found.low, found.high
+    low = max(min(low, to), limits[0]) if math.isfinite(low) else low
+    high = min(max(high, to), limits[1]) if math.isfinite(high) else high
+    reaches = [abs(end - found.mean) for end in (low, high) if math.isfinite(end)]
+    return replace(found, low=low, high=high, margin=sum(reaches) / len(reaches))

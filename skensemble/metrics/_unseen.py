@@ -11,12 +11,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from ._model import Sample
 from ._scorers import Ghost, Scorer
 
 _GHOSTS = 4
 """How many are added: about as many as a 95% bound allows for."""
+_LARGE_ERROR = 4
+"""A regressor's unseen error, in RMSEs. Simulation chose the least that covers with
+Laplace, log-normal and Student's errors on 10 to 30 rows."""
 
 
 class Pull(NamedTuple):
@@ -79,10 +83,16 @@ class Unseen(NamedTuple):
         )
 
 
-def find_unseen(scorer: Scorer, variance: float) -> Unseen:
-    """Try unseen rows on a score that has this variance over rows."""
+def find_unseen(scorer: Scorer, variance: float, rival: Scorer | None = None) -> Unseen:
+    """Try unseen rows on a score that has this variance over rows.
+
+    A `rival` is the other model of a comparison.
+    """
     if (labels := scorer.versions.model.classes) is None:
-        return Unseen() if variance else _after_exact_values(scorer)
+        if not variance:
+            return _after_exact_values(scorer)
+        # A target that is far off costs a rival about as much.
+        return Unseen() if rival else _after_small_errors(scorer)
     truth, outputs = scorer.truth, scorer.outputs()
     is_label, n_averaged = outputs.dtype.kind != "f", scorer.versions.n_averaged
     classes = _Classes(scorer.sample, truth, max(len(labels), 2))
@@ -91,7 +101,7 @@ def find_unseen(scorer: Scorer, variance: float) -> Unseen:
     if is_ample and not is_label and scorer.limits() == (0, 1):
         return Unseen(seen=variance)
     ghosts = (_label_ghosts if is_label else _soft_ghosts)(outputs, truth, classes)
-    sizes = classes.unit_weights(outputs)
+    sizes = classes.unit_weights([scorer, rival] if rival and is_label else [scorer])
     score, down, up = _try_ghosts(scorer, {g: sizes[g.truth] for g in ghosts})
     # One row decides a score that has no other: it takes it the whole way.
     undefined = is_label and any(p.room > 0.999 and p.step > 1e6 for p in (down, up))
@@ -123,6 +133,24 @@ def _after_exact_values(scorer: Scorer) -> Unseen:
     units = shares if groups is None else np.bincount(groups, shares)
     size = float(scorer.total_weight * (units @ units))
     return Unseen(*_try_ghosts(scorer, {Ghost(low, y[high]): size})[1:])
+
+
+def _after_small_errors(scorer: Scorer) -> Unseen:
+    """Allow a regressor a large error: a sample that lacks them looks precise too."""
+    sample = scorer.sample
+    if not is_regressor(scorer.versions.model.final) or sample.y.dtype.kind in "SU":
+        return Unseen()
+    values, shares = scorer.outputs(), sample.shares
+    squares = np.square(values - scorer.truth)
+    typical = np.partition(values, len(values) // 2)[len(values) // 2]
+    error = math.copysign(_LARGE_ERROR * math.sqrt(squares @ shares), typical)
+    size, excess = shares @ shares, squares - squares @ shares
+    if sample.groups is not None and excess.any():  # as many rows as err together
+        together = np.bincount(sample.groups, shares * excess)
+        size = max(size, together @ together / (shares @ excess**2))
+    ghost = Ghost(int(np.argmax(values == typical)), float(typical + error))
+    _, down, up = _try_ghosts(scorer, {ghost: float(scorer.total_weight * size)})
+    return Unseen(down, up, certain=1.0)
 
 
 def _try_ghosts(scorer: Scorer, sizes: dict[Ghost, float]) -> tuple[float, Pull, Pull]:
@@ -182,27 +210,32 @@ class _Classes:
         self.units = self.totals[present] ** 2 / self._squares[present]
         """The effective number of units of each class that has any."""
 
-    def unit_weights(self, outputs: np.ndarray) -> np.ndarray:
-        """Return, by class, the weight of the rows that go wrong together."""
+    def unit_weights(self, scorers: list[Scorer]) -> np.ndarray:
+        """Return, by class, the weight of the rows that these models fail together."""
         sizes = np.full(len(self.totals), self._squares.sum() / self.totals.sum())
         np.divide(self._squares, self.totals, out=sizes, where=self.totals > 0)
         if self._groups is None:
             return sizes
-        truth, weight = self.truth, self._weight
-        merit, one_row = _merit(outputs, truth), (weight @ weight) / weight.sum()
-        merit -= np.bincount(truth, weight * merit)[truth] / self.totals[truth]
-        together = np.bincount(self._part, weight * merit) ** 2
-        at_most = self._mass * np.bincount(self._part, weight * merit**2)
-        seen, most = (
-            np.bincount(self._class, v, len(sizes)) for v in (together, at_most)
-        )
+        one_row = (self._weight @ self._weight) / self._weight.sum()
+        seen, most = np.sum([self._spread_of_groups(s) for s in scorers], axis=0)
         # A group fails as one, until several wrong labels show otherwise.
-        n_errors = (outputs.dtype.kind != "f") * np.sum(most / sizes) / one_row
+        is_label = scorers[0].outputs().dtype.kind != "f"
+        n_errors = is_label * np.sum(most / sizes) / one_row
         prior = (sizes / (1 + n_errors)) ** 2
         likeness = (seen + prior) / (most + prior)
         # Three groups cannot show otherwise.
         likeness = np.maximum(likeness, 3 * sizes / np.maximum(self.totals, sizes))
         return np.minimum(np.maximum(sizes * likeness, one_row), sizes)
+
+    def _spread_of_groups(self, scorer: Scorer) -> list[np.ndarray]:
+        """Return, by class, the groups' spread, and what it would be for equal rows."""
+        truth, weight = self.truth, self._weight
+        merit = _merit(scorer.outputs(), scorer.truth)
+        merit -= np.bincount(truth, weight * merit)[truth] / self.totals[truth]
+        together = np.bincount(self._part, weight * merit) ** 2
+        at_most = self._mass * np.bincount(self._part, weight * merit**2)
+        n_classes = len(self.totals)
+        return [np.bincount(self._class, v, n_classes) for v in (together, at_most)]
 
 
 def _merit(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:

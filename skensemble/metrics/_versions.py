@@ -90,6 +90,29 @@ class Whole:
         return values if self.model.classes is None else self.model.encode(values)
 
 
+class Outvoted(Whole):
+    """The model, then the same if one member had been right where none was."""
+
+    def __init__(self, model: Model, X: Any, truth: np.ndarray) -> None:
+        self.model, self.n_versions, self._X = model, 2, X
+        self._proba = super().predict("predict_proba", X).repeat(2, axis=0)
+        rows = np.flatnonzero(truth < self._proba.shape[2])
+        rows = rows[self._proba[0, rows, truth[rows]] == 0]
+        self._proba[1, rows] *= 1 - 1 / model.n_seeds
+        self._proba[1, rows, truth[rows]] = 1 / model.n_seeds
+        self.n_changed = len(rows)
+
+    def row_blocks(self, X: Any) -> Iterator[tuple[slice, Any]]:
+        """Leave X whole."""
+        yield slice(None), X
+
+    def predict(self, method: str, X: Any) -> np.ndarray:
+        """Call a method on both versions. They differ in their probabilities alone."""
+        if method == "predict_proba" and X is self._X:
+            return self._proba
+        return super().predict(method, X).repeat(2, axis=0)
+
+
 class Members(Whole):
     """One version for each seed."""
 
@@ -134,6 +157,8 @@ class Blends(Members):
     def predict(self, method: str, X: Any) -> np.ndarray:
         """Call a method on every version. Labels come as codes."""
         blends = self._predict_blends(method, X)
+        if method == "predict_proba":  # scorers refuse a rounding error above 1
+            np.minimum(blends, 1, out=blends)
         if self.model.has("staged_predict", "classes_"):  # boosters average log-odds
             blends[0] = Whole(self.model).predict(method, X)[0]
         return blends

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn import metrics as reference
 from sklearn.metrics import get_scorer, make_scorer
 
-from benchmarks import rare_rows
+from benchmarks import hard_rows, rare_rows
 from benchmarks.calibration import simulate
 from skensemble.metrics import compare_predictions, prediction_score_interval
 
@@ -180,3 +180,32 @@ def test_on_ample_rows_the_auc_has_delongs_width():
     assert np.diff(bounds(y, values, scoring="roc_auc")) == pytest.approx(
         high - low, 0.01
     )
+
+
+@pytest.mark.parametrize("scoring", hard_rows.SCORES)
+def test_a_regressor_with_heavy_tails_on_ten_rows(scoring):
+    trial = functools.partial(hard_rows.regression, "Laplace", scoring, 10)
+    assert simulate(trial, 0, 150)["coverage"] >= 0.95
+
+
+def test_room_for_large_errors_depends_on_the_rows_alone():
+    y, values, _ = hard_rows.draw_values("normal", 2000, np.random.default_rng(0))
+    name = "neg_mean_squared_error"
+    squares = stats.ttest_1samp((y - values) ** 2, 0).confidence_interval()
+    width = np.diff(bounds(y, values, scoring=name))
+    assert width < 1.05 * np.diff(squares)
+
+    def scorer(estimator, X, y):
+        return -np.mean((estimator.predict(X) - y) ** 2)
+
+    few, copies = bounds(y[:20], values[:20], scoring=name), np.arange(20).repeat(3)
+    assert bounds(y[:20], values[:20], scoring=scorer) == pytest.approx(few, rel=0.1)
+    found = bounds(y[copies], values[copies], scoring=name, groups=copies)
+    assert found == pytest.approx(few)
+
+
+def test_either_models_scattered_errors_show_that_groups_do_not_fail_as_one():
+    y, groups = np.arange(1000) % 2, np.arange(1000) // 20
+    wrong = np.isin(np.arange(1000), np.arange(12) * 61)
+    assert compare_predictions(y, y, y ^ wrong, groups=groups).verdict == "a"
+    assert compare_predictions(y, y, y ^ (groups < 3), groups=groups).pvalue > 0.05

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import train_test_split
 
 from skensemble import (
     AdaBoostStump,
@@ -90,3 +92,22 @@ def test_a_forests_seed_interval_is_about_the_forest(scoring):
     assert str(trees).endswith("over 40 trees)")
     assert trees.high < found[0].low
     assert " trees give" in str(metrics.seeds_needed(found[0], margin=1e-3))
+
+
+def test_a_seed_interval_allows_for_a_row_that_no_tree_got_right():
+    X, X_test, y, y_test = train_test_split(
+        *load_breast_cancer(return_X_y=True), test_size=0.3, random_state=3
+    )
+    forests = [BaggingTree(random_state=k).fit(X, y) for k in range(20)]
+    test = X_test, y_test
+    for scoring in "average_precision", "neg_log_loss":
+        found = [metrics.seed_interval(f, *test, scoring=scoring) for f in forests]
+        truth = np.mean([interval.mean for interval in found])
+        assert np.mean([truth in interval for interval in found]) >= 0.9
+    worst = np.argmin([interval.mean for interval in found])
+    assert not forests[worst].predict_proba(X_test)[range(171), y_test].all()
+    scorer = get_scorer(scoring)
+    upper = metrics.seed_interval(
+        forests[worst], *test, scoring=scorer, alternative="less"
+    )
+    assert (upper.low, upper.high) == pytest.approx((-np.inf, found[worst].high))

@@ -146,3 +146,11 @@ def test_tables_keep_names_as_text():
 def test_refusals(change, message):
     with pytest.raises(ValueError, match=message):
         rank_models(change(long(draw(3))))
+
+
+def test_a_model_that_always_failed_is_never_tied():
+    scores = draw(3)
+    scores[1] = np.nan
+    ranking = rank_models(long(scores))
+    assert ranking.tied == ("a", "c", "d")
+    assert ranking.status("b") == "failed"

@@ -75,3 +75,9 @@ def test_equal_runs_are_equivalent_only_to_within_a_tolerance():
 def test_refusals(b, options, message):
     with pytest.raises(ValueError, match=message):
         compare_runs([1, 2, 3], b, **options)
+
+
+def test_rounding_errors_are_no_evidence():
+    found = compare_runs([0.9, 0.8, 0.7], [0.8, 0.7, 0.6], paired=True)
+    assert "0.1 ± 0 (95% CI over 3 paired runs, which did not vary)" in str(found)
+    assert compare_runs([0.1 + 0.2] * 4, [0.3] * 4, paired=True).pvalue == 1
