@@ -7,7 +7,7 @@ from typing import Any
 
 from ._comparison import write_pvalue
 from ._interval import Interval, number_writer, percent
-from ._tables import Cell, Table, as_latex, as_markdown, as_text, one_line
+from ._tables import Entry, Table, as_latex, as_markdown, as_text, one_line
 
 Pairs = dict[tuple[Hashable, Hashable], float]
 
@@ -144,7 +144,7 @@ class ModelRanking:
         level = f"{percent(self.confidence)} confidence, {self.covers}"
         statuses = ["", *map(self.status, self.mean_ranks)]
         table = [
-            [*row, Cell(status)]
+            [*row, Entry(status)]
             for row, status in zip(self._by_model(spec), statuses, strict=True)
         ]
         heading = f"{n_tied} of {n_models} models {verb} ({level})"
@@ -162,38 +162,38 @@ class ModelRanking:
         table = self._by_dataset(spec) if by_dataset else self._by_model(spec)
         return table, one_line(" ".join([caption, *self.notes]))
 
-    def _score_writer(self, spec: str) -> Callable[[Hashable], Cell]:
+    def _score_writer(self, spec: str) -> Callable[[Hashable], Entry]:
         """Return a function that writes a model's mean ± margin."""
         means = [interval.mean for interval in self.intervals.values()]
         write = number_writer(spec, means, self.intervals[self.best].margin)
 
-        def cell(model: Hashable) -> Cell:
+        def cell(model: Hashable) -> Entry:
             mean, margin = self.intervals[model].mean, self.intervals[model].margin
             text = write(mean) + f" ± {write(margin)}" * math.isfinite(margin)
-            return Cell("failed" if math.isnan(mean) else text, model in self.tied)
+            return Entry("failed" if math.isnan(mean) else text, model in self.tied)
 
         return cell
 
     def _by_model(self, spec: str) -> Table:
         score, across = self._score_writer(spec), len(self.by_dataset) > 1
         titles = "model", *["mean rank"] * across, "score", "P(beats best)", "p (Holm)"
-        table = [list(map(Cell, titles))]
+        table = [list(map(Entry, titles))]
         for model, rank in self.mean_ranks.items():
             pair, is_tied, contest = (model, self.best), model in self.tied, ["", ""]
             if self.status(model) not in ("best", "failed"):
                 won, pvalue = self.win_probabilities[pair], self.adjusted_pvalues[pair]
                 contest = [f"{won:.2f}", write_pvalue(pvalue)]
             names = [one_line(model), *[f"{rank:.2f}"] * across]
-            row = [Cell(text, is_tied) for text in names]
-            table.append([*row, score(model), *map(Cell, contest)])
+            row = [Entry(text, is_tied) for text in names]
+            table.append([*row, score(model), *map(Entry, contest)])
         return table
 
     def _by_dataset(self, spec: str) -> Table:
         models = list(self.mean_ranks)
-        table = [[Cell(one_line(title)) for title in ("data set", *models)]]
+        table = [[Entry(one_line(title)) for title in ("data set", *models)]]
         for name, ranking in self.by_dataset.items():
             table.append(
-                [Cell(one_line(name)), *map(ranking._score_writer(spec), models)]
+                [Entry(one_line(name)), *map(ranking._score_writer(spec), models)]
             )
-        ranks = [Cell(f"{self.mean_ranks[m]:.2f}", m in self.tied) for m in models]
-        return [*table, [Cell("mean rank"), *ranks]]
+        ranks = [Entry(f"{self.mean_ranks[m]:.2f}", m in self.tied) for m in models]
+        return [*table, [Entry("mean rank"), *ranks]]

@@ -18,14 +18,14 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 }
 
 
-class Cell(NamedTuple):
-    """An entry of a table."""
+class Entry(NamedTuple):
+    """What one cell of a table shows."""
 
     text: str
     bold: bool = False
 
 
-Table = list[list[Cell]]
+Table = list[list[Entry]]
 """The first row is the heading. The first column holds names, the others numbers."""
 
 
@@ -54,7 +54,7 @@ def as_markdown(table: Table, caption: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", text)
 
-    def write(cell: Cell) -> str:
+    def write(cell: Entry) -> str:
         return f"**{escape(cell.text)}**" if cell.bold else escape(cell.text)
 
     heading, *rows = _aligned([list(map(write, row)) for row in table])
@@ -67,7 +67,7 @@ def as_markdown(table: Table, caption: str) -> str:
 def as_latex(table: Table, caption: str) -> str:
     """Write a `tabular` that needs no package, with the caption as a comment."""
 
-    def write(cell: Cell) -> str:
+    def write(cell: Entry) -> str:
         text = cell.text.translate(str.maketrans(_LATEX))
         text = re.sub(r"^-(?=[\d.,]+( |$))", "$-$", text)
         return rf"\textbf{{{text}}}" if cell.bold else text
