@@ -7,7 +7,11 @@ if TYPE_CHECKING:
     from . import export, metrics
     from ._adaboost.estimator import AdaBoostStump
     from ._bagging.estimators import BaggingTree, BaggingTreeRegressor
-    from ._boosting.estimators import GradientBoostingLogistic, GradientBoostingSquared
+    from ._boosting.estimators import (
+        GradientBoostingLogistic,
+        GradientBoostingRegressor,
+        GradientBoostingSquared,
+    )
     from ._linear.estimator import SeedEnsembleLogisticRegression
     from ._linear.search import SeedEnsembleLogisticRegressionCV
     from ._seeds.estimator import SeedEnsemble
@@ -27,6 +31,7 @@ _MODULES = {
     "CVStacking": "_stacking.estimators",
     "CVStackingRegressor": "_stacking.estimators",
     "GradientBoostingLogistic": "_boosting.estimators",
+    "GradientBoostingRegressor": "_boosting.estimators",
     "GradientBoostingSquared": "_boosting.estimators",
     "LinearBlend": "_stacking.blend",
     "NearbyClassifier": "_stacking.nearby",
@@ -45,6 +50,7 @@ __all__ = [
     "CVStacking",
     "CVStackingRegressor",
     "GradientBoostingLogistic",
+    "GradientBoostingRegressor",
     "GradientBoostingSquared",
     "LinearBlend",
     "NearbyClassifier",

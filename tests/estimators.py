@@ -20,6 +20,7 @@ def small_models():
         sk.AdaBoostStump(20),
         sk.GradientBoostingLogistic(12, n_seeds=2, **seeded),
         sk.GradientBoostingSquared(25, n_seeds=2, **seeded),
+        sk.GradientBoostingRegressor(25, loss="huber", n_seeds=2, **seeded),
         sk.SeedEnsemble(sk.BaggingTreeRegressor(3, max_depth=4), n_seeds=2, **seeded),
         *(
             stack(cv=3, **seeded).set_params(

@@ -14,7 +14,6 @@ from .._core.docs import shared_docs
 from .._core.progress import Progress
 from .._core.workers import Workers
 from .._inputs.indexing import check_groups
-from .._inputs.mixed import read_table
 from .._inputs.parameters import (
     CALLABLE,
     FLAG,
@@ -25,7 +24,6 @@ from .._inputs.parameters import (
     integer,
 )
 from .._inputs.seeds import member_seeds
-from .._inputs.weights import check_weights
 from .._simd.arrays import blocks
 from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble, both_classes
 from .._tree.forest import count_trees, join
@@ -36,7 +34,6 @@ from .bagger import Bagger
 from .draws import Sampling
 from .kernels.state import Limits
 from .out_of_bag import make_scorer
-from .ranges import check_ranges, measure_ranges
 
 _TREES_PER_REPORT = 4
 
@@ -73,7 +70,6 @@ _documented = shared_docs(
 
 
 class _Bagging(TreeEnsemble):
-    _ranges: tuple[Any, ...] | None = None
     _tally: tuple[Any, ...] | None = None
     """The out-of-bag sums so far, from which a warm start goes on."""
 
@@ -141,10 +137,6 @@ class _Bagging(TreeEnsemble):
         """
         return self._fit(X, y, sample_weight, weight=sample_weight, groups=groups)
 
-    @property
-    def _is_warm(self) -> bool:
-        return self.warm_start and hasattr(self, "_forest")
-
     def _find_bins(self, training: TrainingSet, workers: Workers) -> Bins:
         return (
             Bins(*self._bins)
@@ -152,29 +144,14 @@ class _Bagging(TreeEnsemble):
             else super()._find_bins(training, workers)
         )
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
-        if not self._is_warm:
-            training = super()._learn(X, y, sample_weight)
-            self._ranges = measure_ranges(training.X, training.weight)
-            return training
-        if self.n_estimators < len(self.seeds_):
-            raise ValueError(
-                f"With warm_start, n_estimators={self.n_estimators} must be at least "
-                f"the {len(self.seeds_)} trees that are already grown."
-            )
-        X, classes = (
-            read_table(self, X, must_know=True),
-            getattr(self, "classes_", None),
+    @property
+    def _keeps_ranges(self) -> bool:
+        return (
+            True  # beside deep trees they cost nothing, and warm_start may come later
         )
-        training = self._with_target(X, y, check_weights(sample_weight, X.shape[0]))
-        if classes is not None and not np.array_equal(classes, self.classes_):
-            raise ValueError(
-                f"With warm_start, y must keep its classes, {classes.tolist()}."
-            )
-        if self._ranges is not None:
-            names = list(getattr(self, "feature_names_in_", range(X.shape[1])))
-            check_ranges(self._ranges, X, training.weight, names)
-        return training
+
+    def _count_grown(self) -> int:
+        return len(self.seeds_)
 
     def _sampling(self) -> Sampling:
         size = 1.0 if self.max_samples is None else self.max_samples

@@ -1,6 +1,6 @@
 """One seed of gradient boosting: its memory, its threads and its rounds."""
 
-from dataclasses import astuple
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -19,7 +19,16 @@ from .._tree.layout import Layout
 from .._tree.prediction import prediction_scratch
 from .kernels.derivatives import SUMS_PER_OUTPUT, Leaves, Rows
 from .kernels.grower import boost
-from .kernels.state import SUM_BLOCK, BoosterState, Branch, Course, Growth, Recipe
+from .kernels.state import (
+    ANSWERED,
+    ASKED,
+    SUM_BLOCK,
+    BoosterState,
+    Branch,
+    Course,
+    Growth,
+    Recipe,
+)
 from .kernels.strips import Strips
 from .losses import Loss
 from .sparse import for_another_thread, sparse_state
@@ -46,6 +55,21 @@ class Objective(NamedTuple):
     """How many rows a unit of each row's weight counts as. Empty if one."""
     strips: Strips | None
     """The layout for a table that is mostly zeros."""
+    n_rows: int
+    """Without the padding."""
+
+
+class Start(NamedTuple):
+    """Where one seed begins."""
+
+    seed: int
+    weights: tuple[np.ndarray, np.ndarray]
+    """In training and in validation."""
+    round: int
+    scores: np.ndarray
+    """(output, row). In round 0, the baseline, as one column."""
+    rate: Callable[[np.ndarray], float] | None
+    """Gives the validation score of all rows' scores, if the loss is not to decide."""
 
 
 class BoostedSeed(NamedTuple):
@@ -54,7 +78,7 @@ class BoostedSeed(NamedTuple):
     forest: Forest
     gains: np.ndarray
     losses: np.ndarray
-    """The mean training and validation loss after each round."""
+    """After each round: the mean training and validation loss, and the score."""
 
 
 def _draw_directions(seed: int, n_outputs: int) -> np.ndarray:
@@ -68,37 +92,27 @@ class Booster:
     """Trains one seed. `lead` does the rounds; other threads may `assist` it."""
 
     def __init__(
-        self,
-        objective: Objective,
-        weights: tuple[np.ndarray, np.ndarray],
-        baseline: np.ndarray,
-        recipe: Recipe,
-        seed: int,
-        n_threads: int,
+        self, objective: Objective, start: Start, recipe: Recipe, n_threads: int
     ) -> None:
         data, _, target, loss, n_outputs, *_ = objective
-        self.total_weights = np.array([w.sum(dtype=np.float64) for w in weights])
+        self.objective, self.start, seed = objective, start, start.seed
+        self.total_weights = np.array([w.sum(dtype=np.float64) for w in start.weights])
+        self.left_out = np.zeros(2)
+        if (losses := loss.left_out(target)) is not None:
+            self.left_out = np.array([np.sum(losses * w) for w in start.weights])
         self.recipe = recipe._replace(
             max_leaves=min(recipe.max_leaves, len(target)),
             patience=recipe.patience if self.total_weights[1] else NEVER,
+            by_score=start.rate is not None,
+            asks=start.rate is not None or loss.is_python,
         )
         n_cells = len(target) * len(data.n_bins)
         self.n_threads = min(n_threads, n_cells // _CELLS_PER_THREAD + 1)
-        self.baseline = baseline
         self.is_shared = recipe.n_trees < n_outputs
-        shape = (n_outputs + self.is_shared, len(target))  # the outputs, and their mix
-        rows = Rows(
-            target,
-            *weights,
-            scores=aligned_zeros((n_outputs, len(target)), np.float64),
-            residuals=aligned_zeros(shape, np.float32),
-            hessians=aligned_zeros(shape, np.float32),
-            parameters=np.array(astuple(loss), np.float64),
-        )
-        rows.scores[:] = self.baseline[:, None]
-        state = self._allocate(objective, rows, int(seed))
+        state = self._allocate(objective, self._rows(), seed)
         self.course, self.flags = cast(Any, state.course), state.flags
-        self.course["best_loss"] = np.inf
+        self.course["best_loss"], self.course["held_score"] = np.inf, np.nan
+        self.course["round"], self.course["left_out"] = start.round, self.left_out[1]
         noise = state.search_scratch.noise
         if recipe.noise:
             draws = np.random.default_rng([seed, 1]).gumbel(size=len(noise))
@@ -111,26 +125,47 @@ class Booster:
             )
             for _ in range(1, self.n_threads)
         ]
-        self.batches: list[BoostedSeed] = []
+        self.batches = [
+            BoostedSeed(first_trees(state.forest, 0), np.empty(0), np.empty((0, 3)))
+        ]
+
+    def _rows(self) -> Rows:
+        target, n_outputs = self.objective.target, self.objective.n_outputs
+        shape = (n_outputs + self.is_shared, len(target))  # the outputs, and their mix
+        rows = Rows(
+            target,
+            *self.start.weights,
+            scores=aligned_zeros((n_outputs, len(target)), np.float64),
+            residuals=aligned_zeros(shape, np.float32),
+            hessians=aligned_zeros(shape, np.float32),
+            parameters=np.empty(0),
+        )
+        rows.scores[:] = self.start.scores
+        parameters = self.objective.loss.parameters(rows, self.recipe.is_random)
+        return rows._replace(parameters=parameters)
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
-        data, layout, target, loss, n_outputs, signs, rows_per_weight, _ = objective
+        data, layout, target, loss, n_outputs, signs, rows_per_weight, *_ = objective
         n_rows, n_shards, n_leaves = len(target), self.n_threads, self.recipe.max_leaves
         n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * len(rows.residuals)
         shard_size = round_up(-(-n_rows // n_shards), SUM_BLOCK)
         # Depth first, the smaller child comes first, so few leaves are ever open.
         n_open = n_leaves if self.recipe.best_first else min(n_leaves, 32)
         n_rounds = _LEAVES_PER_BATCH // (n_leaves * n_outputs) + 1
-        n_trees, leaf_size = (
-            n_rounds * self.recipe.n_trees,
-            n_outputs // self.recipe.n_trees,
-        )
+        n_trees = n_rounds * self.recipe.n_trees
+        leaf_size = n_outputs // self.recipe.n_trees
         n_blocks = -(-2 * n_outputs // LANES) * self.is_shared
         n_words = n_trees * n_leaves * MAX_SET_WORDS * bool(data.categorical.any())
         order = aligned_zeros((2, n_rows + AHEAD), np.uint32)
+        residuals, curvatures, values = np.zeros((3, n_nodes * leaf_size))
         leaves = Leaves(
-            order[0], *np.zeros((3, n_nodes * leaf_size))
-        )  # the order is free by then
+            of_row=order[0],  # which is free once the tree is grown
+            residuals=residuals,
+            curvatures=curvatures,
+            values=values,
+            ends=np.zeros(n_nodes + 1, np.int64),
+            sorted=np.zeros((2, n_rows * (not loss.is_newton) + LANES), np.float32),
+        )
         lanes = aligned_zeros((n_shards, n_sums * LANES), np.float32)
         return BoosterState(
             recipe=self.recipe,
@@ -179,7 +214,7 @@ class Booster:
                 n_trees, n_trees * n_nodes, n_words, n_trees * n_leaves * leaf_size
             ),
             gains=np.zeros(n_trees * n_nodes),
-            losses=np.empty((n_rounds, 2)),
+            losses=np.empty((n_rounds, 3)),
         )
 
     @property
@@ -196,27 +231,37 @@ class Booster:
             checkpoint()
             while not boost(state._replace(losses=state.losses[: last - first]), 0):
                 checkpoint()
+                if course["question"] == ASKED:
+                    self._answer(state.rows)
             forest = first_trees(state.forest, course["n_trees"])
             losses = state.losses[: course["round"] - first].copy()
             gains = state.gains[: len(forest.nodes)].copy()
             self.batches.append(BoostedSeed(forest, gains, losses))
+
+    def _answer(self, rows: Rows) -> None:
+        """Do a round's work that only Python can."""
+        self.objective.loss.prepare(rows, self.objective.n_rows)
+        if self.start.rate is not None:
+            self.course["held_score"] = self.start.rate(rows.scores)
+        self.course["question"] = ANSWERED
 
     def assist(self, thread: int) -> None:
         """Share the leader's work, until none has come for a while."""
         boost(self.states[thread], thread)
 
     def member(self) -> BoostedSeed:
-        """Return the rounds so far, less those that validation rejects."""
+        """Return the new rounds so far, less those that validation rejects."""
         forests, gains, losses = zip(*self.batches, strict=True)
-        n_rounds = self.course["round"]
+        first = self.start.round
+        stop, best = self.course["round"], self.course["best_round"]
         if self.recipe.patience < NEVER:
-            n_rounds = min(
-                max(int(self.course["best_round"] * _OVERSHOOT), 1), n_rounds
-            )
-        forest = first_trees(join(forests), n_rounds * self.recipe.n_trees)
-        for tree, scores in enumerate(self.baseline.reshape(self.recipe.n_trees, -1)):
+            stop = min(max(int(best * _OVERSHOOT) if best > first else first, 1), stop)
+        forest = first_trees(join(forests), (stop - first) * self.recipe.n_trees)
+        baseline = self.start.scores[:, 0].reshape(self.recipe.n_trees, -1)
+        for tree, scores in enumerate(baseline if first == 0 else ()):
             own = forest.values[slice(*forest.starts[tree : tree + 2, VALUES])]
             own.reshape(-1, len(scores))[:] += scores
+        means = np.concatenate(losses)[: stop - first]
         with np.errstate(invalid="ignore"):
-            means = np.concatenate(losses)[:n_rounds] / self.total_weights
+            means[:, :2] = (means[:, :2] + self.left_out) / self.total_weights
         return BoostedSeed(forest, np.concatenate(gains)[: len(forest.nodes)], means)

@@ -16,6 +16,9 @@ from .losses import Loss
 
 _REFERENCE_ROWS = 5000
 _MAX_ROUNDS = 10_000
+USUAL_ROUNDS = 100
+"""For a booster that neither stops early nor has a number of rounds."""
+RATE_GROWTH = 0.003
 _FEW_GROUPS = 10
 
 
@@ -35,9 +38,10 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         return automatic if isinstance(value, str) and value == "auto" else value
 
     size, n_features = n_rows / _REFERENCE_ROWS, model.n_features_in_
-    stops_early, n_classes = model.n_estimators is None, model._n_outputs
+    stops_early, n_classes = model._stops_early, model._n_outputs
+    is_open_ended = stops_early and model.n_estimators is None
     rate = min(max(0.045 * size**0.3 * max(n_classes / 4, 1) ** 0.4, 0.04), 0.2)
-    rate = float(given("learning_rate", rate if stops_early else 0.1))
+    rate = float(given("learning_rate", rate if is_open_ended else 0.1))
     leaves = min(max(round(22 * size**0.42), 6), 255)
     features = given(
         "max_features", round(max(0.3 * n_features, math.sqrt(n_features)))
@@ -53,12 +57,19 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
     n_candidates, n_groups = model._count_candidates(features, math.ceil), 2**31
     if model.max_features == "auto":  # on a wide table, each tree draws its share
         n_groups = max(-(-n_candidates // LANES), _FEW_GROUPS)
+    patience = given("n_iter_no_change", min(max(round(2 / rate), 10), _MAX_ROUNDS))
+    # Only a table with much to learn gets far, and it can bear the larger steps.
+    growth = RATE_GROWTH * (is_open_ended and model.learning_rate == "auto")
     return Recipe(
-        max_rounds=int(model.n_estimators or _MAX_ROUNDS),
-        patience=min(max(round(2 / rate), 10), _MAX_ROUNDS) if stops_early else NEVER,
+        max_rounds=int(
+            model.n_estimators or (_MAX_ROUNDS if stops_early else USUAL_ROUNDS)
+        ),
+        patience=int(patience) if stops_early else NEVER,
+        patience_growth=0.1 * (model.n_iter_no_change == "auto"),
+        by_score=False,
+        asks=False,
         learning_rate=rate,
-        # Only a table with much to learn gets far, and it can bear the larger steps.
-        rate_growth=0.003 * (stops_early and model.learning_rate == "auto"),
+        rate_growth=float(given("learning_rate_growth", growth)),
         max_depth=int(model.max_depth or 2**31),
         max_leaves=min(int(leaves), full_tree),
         best_first=int(leaves) < full_tree,
@@ -71,6 +82,9 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         constrained=constrained,
         noise=noise,
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,
-        min_hessian=loss.min_hessian,
+        min_hessian=float(min(loss.least_leaf(is_random), n_rows / 16)),
+        max_dispersion=loss.max_dispersion,
         floor=loss.floor,
+        is_newton=loss.is_newton,
+        is_random=bool(is_random),
     )

@@ -1,7 +1,7 @@
-"""The losses of gradient boosting. Each class holds all that is particular to it."""
+"""What a loss is, and the basic ones. Each class holds all that is particular to it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,10 +17,12 @@ _BY_NAME: dict[str, type["Loss"]] = {}
 
 
 class TargetUnits(NamedTuple):
-    """Trees fit `(target - offset) / scale`, whose loss is the true one / `of_loss`."""
+    """Kernels see each `(value - offset) / scale`, and the true loss over `of_loss`."""
 
     offset: float = 0.0
     scale: float = 1.0
+    score_offset: float = 0.0
+    score_scale: float = 1.0
     of_loss: float = 1.0
 
 
@@ -31,13 +33,20 @@ class Loss(ABC):
     link: ClassVar[Link] = IDENTITY
     unit_hessian: ClassVar[bool] = False
     """Whether a row's hessian is its weight, so that histograms need not hold both."""
+    is_newton: ClassVar[bool] = True
+    """Whether leaves take the step that the split search foresaw."""
+    is_python: ClassVar[bool] = False
+    """Whether `prepare` must run before each round."""
     min_hessian: ClassVar[float] = 1e-3
     """The least curvature, in rows, on which a Newton step is taken."""
+    max_dispersion: ClassVar[float] = np.inf
+    """The most that a cut of pure noise is taken to gain."""
     floor: ClassVar[float] = 1e-6
     """Below this share of the first loss, progress is measured against that share."""
 
-    def __init_subclass__(cls, name: str) -> None:
-        _BY_NAME[name] = cls
+    def __init_subclass__(cls, name: str | None) -> None:
+        if name:
+            _BY_NAME[name] = cls
 
     def check_target(self, target: np.ndarray, name: str) -> None:  # noqa: B027
         """Refuse values for which the loss is not defined."""
@@ -45,6 +54,21 @@ class Loss(ABC):
     def units(self, target: np.ndarray) -> TargetUnits:
         """Return units that keep the derivatives within float32."""
         return TargetUnits()
+
+    def least_leaf(self, is_random: bool) -> float:
+        """Return the least curvature of a leaf. Unless `is_random`, be the textbook."""
+        return self.min_hessian
+
+    def parameters(self, rows: Rows, is_random: bool) -> np.ndarray:
+        """Return the numbers that one seed's kernels need, and may change."""
+        return np.array(astuple(self), np.float64)
+
+    def left_out(self, target: np.ndarray) -> np.ndarray | None:
+        """Return the part of each row's loss that would swamp `derive`'s sum."""
+        return None
+
+    def prepare(self, rows: Rows, n_rows: int) -> None:  # noqa: B027
+        """Update the `parameters` for the scores so far."""
 
     @abstractmethod
     def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
@@ -67,7 +91,14 @@ def make_loss(name: str, model: object) -> Loss:
     """Return the loss of a name, with the parameters that `model` has for it."""
     if (kind := _BY_NAME.get(name)) is None:
         raise ValueError(f"loss must be one of {sorted(_BY_NAME)}; got {name!r}.")
-    return kind(*(getattr(model, field.name) for field in fields(kind)))
+    return kind(*(getattr(model, field.name) for field in fields(kind) if field.init))
+
+
+def regression_losses() -> list[str]:
+    """Return the names of the losses for numbers."""
+    return [
+        name for name, kind in _BY_NAME.items() if not issubclass(kind, Multinomial)
+    ]
 
 
 class SquaredError(Loss, name="squared_error"):
@@ -76,8 +107,8 @@ class SquaredError(Loss, name="squared_error"):
     unit_hessian, min_hessian = True, 0.0
 
     def units(self, target: np.ndarray) -> TargetUnits:
-        scale = target_scale(target - target[0])
-        return TargetUnits(float(target[0]), scale, scale**2)
+        offset, scale = float(target[0]), target_scale(target - target[0])
+        return TargetUnits(offset, scale, offset, scale, of_loss=scale**2)
 
     def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
         return [np.average(target, weights=weight)]
@@ -96,6 +127,7 @@ class Multinomial(Loss, name="multinomial"):
     """The log loss of three or more classes, with a score for each."""
 
     link, floor = SOFTMAX, 0.3  # separable classes would else improve for ever
+    max_dispersion = 4.0  # confident rows have next to no curvature
 
     def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
         totals = np.bincount(target.astype(np.intp), weight, max(n_outputs, 2))

@@ -1,6 +1,6 @@
 """Several seeds of gradient boosting on one binned table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,11 @@ from .._tree.kernels.histogram import NARROW, WIDE
 from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, weight_in_rows
-from .booster import BoostedSeed, Booster, Objective
+from .booster import NEVER, BoostedSeed, Booster, Objective, Start
 from .holdout import count_pieces, find_too_heavy, hold_out_groups, hold_out_rows
 from .kernels.state import Recipe
 from .losses import Loss
 from .sparse import lay_out_strips
-
-_ROUNDS_WITHOUT_VALIDATION = 100
 
 
 class Validation(NamedTuple):
@@ -30,6 +28,19 @@ class Validation(NamedTuple):
     X: Any
     target: np.ndarray
     weight: np.ndarray | None
+
+
+class Plan(NamedTuple):
+    """What each seed gets, beside the recipe."""
+
+    seeds: np.ndarray
+    signs: np.ndarray
+    """Each bin column's monotonic constraint."""
+    rounds_without_validation: int
+    make_rater: Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]] | None
+    """Takes the positions of validation rows in their table, and their weights."""
+    earlier: tuple[np.ndarray, np.ndarray, np.ndarray] | None
+    """In a warm start, each seed's rounds, and its scores on X and on X_val."""
 
 
 class BoostedSeeds:
@@ -47,7 +58,7 @@ class BoostedSeeds:
     ) -> None:
         self.workers, self.holds_out = workers, stops_early and validation is None
         rows = DistinctRows(training.X, training.target, training.weight, groups)
-        first = rows.first
+        self.first = first = rows.first
         target = training.target[first]
         self.groups = None if groups is None else np.unique_inverse(groups[first])[1]
         self.weight = sizes = weight_in_rows(rows).astype(np.float32)
@@ -80,6 +91,7 @@ class BoostedSeeds:
         if validation is not None:
             held = 1 if validation.weight is None else validation.weight
             self.weights[1, len(first) : len(target)] = held
+        self.n_rows = len(target)
         target = (target - self.units.offset) / self.units.scale
         self.target = self._padded(target, np.float64)
         self.rows_per_weight = np.empty(0, np.float32)
@@ -100,7 +112,8 @@ class BoostedSeeds:
             sizes = sizes * self.rows_per_weight[: len(sizes)]
         return np.maximum(np.rint(sizes), 1).astype(np.int32)
 
-    def _start(self, recipe: Recipe, seed: int, n_threads: int) -> Booster:
+    def _start(self, recipe: Recipe, plan: Plan, k: int, n_threads: int) -> Booster:
+        seed = int(plan.seeds[k])
         weight, held_weight = self.weights
         if self.holds_out:
             rng = np.random.default_rng(seed)
@@ -110,20 +123,39 @@ class BoostedSeeds:
             else:
                 held = hold_out_groups(rng, self.groups, self.classes)
             if not held.any():  # too few rows to spare one
-                recipe = recipe._replace(max_rounds=_ROUNDS_WITHOUT_VALIDATION)
+                recipe = recipe._replace(
+                    max_rounds=min(recipe.max_rounds, plan.rounds_without_validation)
+                )
             held *= self.weight
             weight = self._padded(self.weight - held, np.float32)
             held_weight = self._padded(held, np.float32)
-        usual = weight.copy() if len(self.too_heavy) else weight
-        usual[self.too_heavy] = 1  # the baseline must suit the rows that validate
-        baseline = np.array(self.loss.baseline(self.target, usual, self.n_outputs))
-        weights = weight, held_weight
-        return Booster(self.objective, weights, baseline, recipe, seed, n_threads)
+        rate = self._rater(plan, held_weight) if recipe.patience < NEVER else None
+        start = Start(seed, (weight, held_weight), *self._scores(plan, k, weight), rate)
+        return Booster(self.objective, start, recipe, n_threads)
 
-    def train(
-        self, recipe: Recipe, signs: np.ndarray, seeds: np.ndarray, step: int
-    ) -> Iterator[None]:
+    def _scores(self, plan: Plan, k: int, weight: np.ndarray) -> tuple[int, np.ndarray]:
+        """Return the round and the scores from which a seed begins."""
+        if plan.earlier is None:
+            usual = weight.copy() if len(self.too_heavy) else weight
+            usual[self.too_heavy] = 1  # the baseline must suit the rows that validate
+            return 0, np.c_[self.loss.baseline(self.target, usual, self.n_outputs)]
+        n_rounds, trained, held = (part[k] for part in plan.earlier)
+        scores = np.hstack([trained[:, self.first], held]) - self.units.score_offset
+        padding = (0, 0), (0, len(self.target) - self.n_rows)
+        return int(n_rounds), np.pad(scores / self.units.score_scale, padding)
+
+    def _rater(self, plan: Plan, weight: np.ndarray) -> Any:
+        if plan.make_rater is None or not len(held := np.flatnonzero(weight)):
+            return None
+        rows = self.first[held] if self.holds_out else held - len(self.first)
+        rate, units = plan.make_rater(rows, weight[held].astype(np.float64)), self.units
+        return lambda scores: rate(
+            scores[:, held] * units.score_scale + units.score_offset
+        )
+
+    def train(self, recipe: Recipe, plan: Plan, step: int) -> Iterator[None]:
         """Train all seeds, yielding after each `step` rounds. See `members`."""
+        seeds, signs = plan.seeds, plan.signs
         # A narrow cell's hessian must tell whether a leaf is large enough.
         is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
         is_narrow = self.loss.unit_hessian and is_count
@@ -142,13 +174,15 @@ class BoostedSeeds:
             signs,
             self.rows_per_weight,
             strips,
+            self.n_rows,
         )
+        self.is_warm = plan.earlier is not None
         self.running: dict[int, Booster] = {}
         self.finished: dict[int, BoostedSeed] = {}
 
         def start(k: int) -> None:
             if k not in self.running:
-                self.running[k] = self._start(recipe, seeds[k], team_size)
+                self.running[k] = self._start(recipe, plan, k, team_size)
 
         def collect(k: int) -> None:
             if self.running[k].is_finished:
@@ -175,7 +209,8 @@ class BoostedSeeds:
 
     def _in_units(self, member: BoostedSeed) -> BoostedSeed:
         forest, gains, losses = member
-        values = forest.values * self.units.scale
-        values[: forest.starts[1, VALUES]] += self.units.offset
-        losses = losses * self.units.of_loss
+        values = forest.values * self.units.score_scale
+        if not self.is_warm:
+            values[: forest.starts[1, VALUES]] += self.units.score_offset
+        losses = losses * [self.units.of_loss, self.units.of_loss, 1]
         return BoostedSeed(forest._replace(values=values), gains, losses)

@@ -12,15 +12,17 @@ from .._core.base import Ensemble
 from .._core.progress import Progress
 from .._core.workers import Workers
 from .._inputs.mixed import count_unordered, learn_table, read_table, upgrade_reading
+from .._inputs.names import fitted_names
 from .._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
 from .._inputs.targets import check_regression_target, encode_classes
-from .._inputs.weights import apply_class_weight
+from .._inputs.weights import apply_class_weight, check_weights
 from .._simd.arrays import read_only
 from .binning import find_bins
-from .forest import find_splits, is_sound, without_unused_bins
+from .forest import count_trees, find_splits, is_sound, without_unused_bins
 from .kernels.binning import Bins
 from .kernels.nodes import Forest
 from .prediction import Predictor
+from .ranges import check_ranges, measure_ranges
 from .sparse import compress
 from .sparse_prediction import make_predictor
 from .training import TrainingSet, feature_shares
@@ -54,6 +56,8 @@ class TreeEnsemble(Ensemble):
     _sparse_fit = _sparse_gaps = False
     """Whether the table was sparse, and then if it had NaN. Exports need to know."""
     _grow: Callable[..., None]
+    _ranges: tuple[Any, ...] | None = None
+    n_estimators: Any
     _n_classes = 0
     """Saved apart from `classes_`, to notice if that is damaged."""
     max_bins: Any
@@ -83,10 +87,43 @@ class TreeEnsemble(Ensemble):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         """Check the training data, and set `categories_` and `classes_`."""
+        if self._is_warm:
+            return self._learn_more(X, y, sample_weight)
         X, weight = learn_table(self, X, sample_weight)
         self._sparse_fit = sparse.issparse(X)
         self._sparse_gaps = self._sparse_fit and bool(np.isnan(X.data).any())
+        self._ranges = measure_ranges(X, weight) if self._keeps_ranges else None
         return self._with_target(X, y, weight)
+
+    @property
+    def _keeps_ranges(self) -> bool:
+        return getattr(self, "warm_start", False)
+
+    @property
+    def _is_warm(self) -> bool:
+        return getattr(self, "warm_start", False) and hasattr(self, "_forest")
+
+    def _count_grown(self) -> int:
+        """Return the `n_estimators` that a warm start has reached."""
+        return count_trees(Forest(*self._forest))
+
+    def _learn_more(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        """Read the data of a warm start, as the first fit read its own."""
+        if (self.n_estimators or np.inf) < (n_grown := self._count_grown()):
+            raise ValueError(
+                f"With warm_start, n_estimators={self.n_estimators} must be at least "
+                f"the {n_grown} that are already grown."
+            )
+        X = read_table(self, X, must_know=True)
+        classes = getattr(self, "classes_", None)
+        training = self._with_target(X, y, check_weights(sample_weight, X.shape[0]))
+        if classes is not None and not np.array_equal(classes, self.classes_):
+            raise ValueError(
+                f"With warm_start, y must keep its classes, {classes.tolist()}."
+            )
+        if self._ranges is not None:
+            check_ranges(self._ranges, X, training.weight, fitted_names(self))
+        return training
 
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
         n_rows = X.shape[0]
@@ -149,7 +186,10 @@ class TreeEnsemble(Ensemble):
 
     def _predictor(self, X: Any) -> Predictor:
         self._check_fitted()
-        X, bins, forest = self._read(X), Bins(*self._bins), Forest(*self._forest)
+        return self._predictor_of(self._read(X))
+
+    def _predictor_of(self, X: Any) -> Predictor:
+        bins, forest = Bins(*self._bins), Forest(*self._forest)
         outputs = self._n_outputs, self._one_output_a_tree
         return make_predictor(X, bins, forest, *outputs, self.n_jobs)
 

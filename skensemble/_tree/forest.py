@@ -49,6 +49,14 @@ def first_trees(forest: Forest, n_trees: int) -> Forest:
     return Forest(*(a[:n].copy() for a, n in zip(forest, lengths, strict=True)))
 
 
+def some_trees(forest: Forest, first: int, stop: int) -> Forest:
+    """Copy a run of trees."""
+    nodes, words, values = starts = forest.starts[first]
+    arrays = zip(forest, (nodes, nodes, words, values), strict=False)
+    rest = Forest._make([*(a[n:] for a, n in arrays), forest.starts[first:] - starts])
+    return first_trees(rest, stop - first)
+
+
 def join(forests: Sequence[Forest]) -> Forest:
     """Put forests end to end, in read-only arrays."""
     sizes = [np.diff(forest.starts, axis=0) for forest in forests]

@@ -29,3 +29,5 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
 IDENTITY = Link("identity", lambda scores: scores[..., 0, :].copy())
 SIGMOID = Link("sigmoid", lambda scores: expit(both_logits(scores)))
 SOFTMAX = Link("softmax", _softmax)
+EXPONENTIAL = Link("exponential", lambda scores: np.exp(scores[..., 0, :]))
+LINKS = {link.name: link for link in (IDENTITY, SIGMOID, SOFTMAX, EXPONENTIAL)}

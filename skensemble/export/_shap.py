@@ -76,7 +76,8 @@ def _units(model: Any) -> tuple[str, str | None]:
     SHAP knows no softmax, and takes its log loss from log-odds only.
     """
     if not hasattr(model, "classes_"):
-        return "raw_value", "squared_error"
+        is_squared = getattr(model, "loss", "squared_error") == "squared_error"
+        return "raw_value", "squared_error" if is_squared else None
     if holds_votes(model):
         return "probability", None
     if len(model.classes_) > 2:

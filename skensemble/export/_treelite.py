@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._tree.links import IDENTITY
 from .._tree.unpacking import Tree
 from ._trees import holds_votes, unpacked_trees
 
@@ -58,7 +59,7 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     width = trees[0].values.shape[1]
     by_class = width > 1 and model._one_output_a_tree and not holds_votes(model)
     outputs = [k % width if by_class else -(width > 1) for k in range(len(trees))]
-    task, link = "kRegressor", "identity"
+    task, link = "kRegressor", getattr(model, "_link", IDENTITY).name
     if width > 1:
         task, link = (
             "kMultiClf",

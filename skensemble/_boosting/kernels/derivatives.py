@@ -29,13 +29,16 @@ class Rows(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """A grown tree. All arrays but the first are by output and then by node."""
+    """A grown tree. Sums and values are by output and then by node."""
 
     of_row: np.ndarray
     residuals: np.ndarray
     curvatures: np.ndarray
     """The sum of hessians, with the penalty."""
     values: np.ndarray
+    ends: np.ndarray
+    sorted: np.ndarray
+    """Room to sort errors and weights by leaf, if the loss takes no Newton steps."""
 
 
 @inline

@@ -1,11 +1,13 @@
 """The boosting loop. One thread leads it, and all threads share each step's task."""
 
+import numpy as np
+
 from ..._simd.jit import helper, inline, kernel
 from ..._simd.pointers import by_reference, if_none
 from ..._simd.team import teamwork
 from . import outputs, rows, search, sparse, tree
 from .derivatives import HELD_LOSS, TRAIN_LOSS
-from .state import BoosterState, count_rows
+from .state import ANSWERED, ASKED, NOT_ASKED, BoosterState, count_rows
 
 DERIVE, QUANTIZE, FILL, SEARCH, PARTITION, SUM_LEAVES, UPDATE = range(7)
 
@@ -38,6 +40,22 @@ _run, _assist = teamwork(_work)
 
 
 @inline
+def _judge(b: BoosterState, held: float) -> None:
+    """Note whether the last round was progress, and whether patience has run out."""
+    course, recipe, loss = b.course, b.recipe, held + b.course.left_out
+    course.first_loss = course.first_loss or loss
+    least_gain = _TOLERANCE * max(abs(loss), recipe.floor * course.first_loss)
+    if course.left_out:  # outliers may make up most of it
+        least_gain = min(least_gain, 4 * _TOLERANCE * abs(held))
+    if recipe.by_score:
+        held, least_gain = -course.held_score, 0.0
+    if held < course.best_loss - least_gain:
+        course.best_loss, course.best_round = held, course.round
+    patience = recipe.patience + int(course.best_round * recipe.patience_growth)
+    course.finished = course.round >= course.best_round + patience
+
+
+@inline
 def _score_round(b: BoosterState) -> bool:
     """Find the derivatives and the losses so far. Tell whether to go on."""
     _run(b, DERIVE, True)
@@ -46,17 +64,14 @@ def _score_round(b: BoosterState) -> bool:
         totals[k] = 0
         for block in range(len(b.block_sums) - 1):
             totals[k] += b.block_sums[block, k]
-    done = course.n_trees // b.recipe.n_trees
+    done, held = course.n_trees // b.recipe.n_trees, totals[HELD_LOSS]
     if done:
-        held = b.losses[done - 1, HELD_LOSS] = totals[HELD_LOSS]
-        b.losses[done - 1, TRAIN_LOSS] = totals[TRAIN_LOSS]
+        losses = b.losses[done - 1]
+        losses[TRAIN_LOSS], losses[HELD_LOSS] = totals[TRAIN_LOSS], held
+        losses[-1] = course.held_score
         course.round += 1
-        course.first_loss = course.first_loss or held
-        least_gain = _TOLERANCE * max(held, b.recipe.floor * course.first_loss)
-        if held < course.best_loss - least_gain:
-            course.best_loss, course.best_round = held, course.round
-        patience = b.recipe.patience + course.best_round // 10
-        course.finished = course.round >= course.best_round + patience
+    if done or (course.round and course.best_loss == np.inf):  # or a warm start
+        _judge(b, held)
     return done < len(b.losses) and not course.finished
 
 
@@ -110,7 +125,8 @@ def boost(state: BoosterState, thread: int) -> bool:
 
     A round grows one tree for each output, or one for all. Growth takes the best open
     leaf, parts its rows, builds the smaller child's histograms and gets the larger
-    one's by subtraction. It returns False now and then, for Ctrl-C: call it again.
+    one's by subtraction. It returns False now and then, for Ctrl-C or with a question:
+    call it again.
 
     As another thread, assist until no task has come for a while.
     """
@@ -120,8 +136,13 @@ def boost(state: BoosterState, thread: int) -> bool:
     b.course.work = 0
     while b.course.work < _WORK_PER_CALL:
         if b.tree.n_nodes == 0:
-            if b.course.n_trees % b.recipe.n_trees == 0 and not _score_round(b):
-                return True
+            if b.course.n_trees % b.recipe.n_trees == 0:
+                if b.recipe.asks and b.course.question != ANSWERED:
+                    b.course.question = ASKED
+                    return False
+                b.course.question = NOT_ASKED
+                if not _score_round(b):
+                    return True
             b.course.work += 32 * b.rows.scores.size // b.recipe.n_trees
             tree.start(b)
             _run(b, QUANTIZE, True)

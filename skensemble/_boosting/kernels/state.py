@@ -22,6 +22,7 @@ SUM_BLOCK = 256
 """Float sums are taken over blocks of this many rows, and then in order."""
 
 START, STOP = 0, 1
+NOT_ASKED, ASKED, ANSWERED = range(3)
 
 
 class Recipe(NamedTuple):
@@ -29,6 +30,12 @@ class Recipe(NamedTuple):
 
     max_rounds: int
     patience: int
+    patience_growth: float
+    """The rounds that patience gains with each round of progress."""
+    by_score: bool
+    """Whether `course.held_score` decides when to stop, in place of the loss."""
+    asks: bool
+    """Whether Python must be asked before each round."""
     learning_rate: float
     rate_growth: float
     max_depth: int
@@ -46,7 +53,10 @@ class Recipe(NamedTuple):
     noise: float
     n_cuts: int
     min_hessian: float
+    max_dispersion: float
     floor: float
+    is_newton: bool
+    is_random: bool
 
 
 class Branch(Record):
@@ -93,6 +103,10 @@ class Course(Record):
     finished: int
     n_trees: int
     work: int
+    question: int
+    held_score: float
+    left_out: float
+    """The validation loss that the sums omit."""
     best_loss: float
     first_loss: float
 

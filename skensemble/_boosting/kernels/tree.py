@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._simd.hashing import random_bits, to_index
-from ..._simd.jit import inline
+from ..._simd.jit import helper, inline
 from ..._simd.pointers import call
 from ..._tree.kernels.histogram import FULL_SCALE, NARROW
 from ..._tree.kernels.nodes import (
@@ -85,7 +85,9 @@ def start(b: BoosterState) -> None:
     tree.gradient_scale = FULL_SCALE / max(sums[derivatives.ABSOLUTE_RESIDUAL], 1e-20)
     hessians_count_rows = b.width == NARROW and b.recipe.min_rows > 1
     tree.hessian_scale = 1.0 if hessians_count_rows else FULL_SCALE / hessian
-    tree.chance_gain = min(sums[derivatives.SQUARED_RESIDUAL] / hessian, 4.0)
+    tree.chance_gain = min(
+        sums[derivatives.SQUARED_RESIDUAL] / hessian, b.recipe.max_dispersion
+    )
     tree.chance_gain *= tree.gradient_scale**2 / tree.hessian_scale
     starts = b.forest.starts[b.course.n_trees :]
     starts[1, SETS] = starts[0, SETS]
@@ -161,8 +163,20 @@ def _pop_leaf(b: BoosterState) -> int:
 
 
 @inline
-def _value(branch: Branch, l2: float) -> float:
-    return min(max(branch.gradient / (branch.hessian + l2), branch.lower), branch.upper)
+def _value(branch: Branch, parent: Branch, l2: float) -> float:
+    return min(max(branch.gradient / (branch.hessian + l2), parent.lower), parent.upper)
+
+
+@inline
+def _pass_bounds(b: BoosterState, node: int, first: int, middle: float) -> None:
+    """Give two children their parent's bounds, parted at `middle` if constrained."""
+    parent, left, right = b.branches[node], b.branches[first], b.branches[first + 1]
+    left.lower = right.lower = parent.lower
+    left.upper = right.upper = parent.upper
+    if b.signs[b.cuts[node].column] > 0:
+        left.upper = right.lower = middle
+    elif b.signs[b.cuts[node].column] < 0:
+        left.lower = right.upper = middle
 
 
 @inline
@@ -178,20 +192,15 @@ def _split(b: BoosterState, node: int) -> None:
     left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
     left.hessian, right.hessian = cut.hessian, parent.hessian - cut.hessian
     left.rows, right.rows = cut.rows, parent.rows - cut.rows
-    left.lower = right.lower = parent.lower
-    left.upper = right.upper = parent.upper
     l2 = scaled_l2(b)
-    low, high = _value(left, l2), _value(right, l2)
+    low, high = _value(left, parent, l2), _value(right, parent, l2)
+    _pass_bounds(b, node, first, (low + high) / 2)
     gain = left.gradient * low + right.gradient * high
-    gain -= parent.gradient * _value(parent, l2)
+    gain -= parent.gradient * _value(parent, parent, l2)
     b.gains[at] = gain * tree.hessian_scale / tree.gradient_scale**2
     for index in b.drawn:
         if 0 <= cut.column - b.groups[index].first_column < b.groups[index].n_lanes:
             b.group_gains[index] += b.gains[at]
-    if b.signs[cut.column] > 0:
-        left.upper = right.lower = (low + high) / 2
-    elif b.signs[cut.column] < 0:
-        left.lower = right.upper = (low + high) / 2
     tree.parent, tree.smaller = node, first + (left.rows > right.rows)
     tree.larger = 2 * first + 1 - tree.smaller
 
@@ -238,6 +247,28 @@ def _fit_leaves(b: BoosterState, n_outputs: int) -> None:
     call(b.fit_leaves, (b.rows, leaves, n_outputs * tree.n_nodes))
 
 
+@helper
+def _bound_anew(b: BoosterState, nodes: np.ndarray) -> None:
+    """Set monotonic bounds from the leaves' own values, which no split foresaw.
+
+    A constrained split parts its children's ranges midway between their means.
+    """
+    means, weights = b.leaves.residuals, b.leaves.curvatures
+    for node in range(b.tree.n_nodes - 1, -1, -1):
+        left = nodes[node, CHILD]
+        means[node], weights[node] = b.leaves.values[node], _total(b, node, WEIGHT) + 1
+        if left >= 0:
+            weights[node] = weights[left] + weights[left + 1]
+            sums = means[left] * weights[left] + means[left + 1] * weights[left + 1]
+            means[node] = sums / weights[node]
+    for node in range(b.tree.n_nodes):
+        parent, first = b.branches[node], nodes[node, CHILD]
+        if first >= 0:
+            middle = (means[first] + means[first + 1]) / 2
+            middle = min(max(middle, parent.lower), parent.upper)
+            _pass_bounds(b, node, first, middle)
+
+
 @inline
 def finish(b: BoosterState) -> None:
     """Give the leaves their values, and the nodes their weights."""
@@ -249,6 +280,9 @@ def finish(b: BoosterState) -> None:
     starts, ends = forest.starts[b.course.n_trees], forest.starts[b.course.n_trees + 1]
     nodes, weights = forest.nodes[starts[NODES] :], forest.weights[starts[NODES] :]
     unit, ends[VALUES] = tree.hessian_scale / tree.gradient_scale, starts[VALUES]
+    if recipe.constrained and not recipe.is_newton:
+        _bound_anew(b, nodes)
+        unit = 1.0
     for node in range(tree.n_nodes - 1, -1, -1):
         child = nodes[node, CHILD]
         if child >= 0:

@@ -1,4 +1,4 @@
-"""The range of a forest's first rows. A warm start keeps the bins made for it."""
+"""The range of a model's first rows. A warm start keeps the bins made for it."""
 
 from typing import Any
 

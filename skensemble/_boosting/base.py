@@ -1,0 +1,419 @@
+"""What all boosters share: their parameters, their fit and their seeds."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.base import fit_method
+from .._core.progress import Progress
+from .._core.workers import Workers
+from .._inputs.indexing import check_groups
+from .._inputs.mixed import count_unordered
+from .._inputs.names import find_column, fitted_names
+from .._inputs.parameters import (
+    CALLABLE,
+    FLAG,
+    FRACTION,
+    NONE,
+    Rule,
+    instance_of,
+    integer,
+    one_of,
+    real,
+)
+from .._inputs.seeds import member_seeds
+from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.weights import apply_class_weight, check_weights
+from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
+from .._tree.forest import count_trees, join, some_trees
+from .._tree.kernels.binning import Bins
+from .._tree.kernels.nodes import CHILD, Forest
+from .._tree.links import LINKS, Link
+from .._tree.rebinning import rebin
+from .._tree.staged import ROUNDS_PER_REPORT, Staged
+from .._tree.training import TrainingSet
+from .booster import BoostedSeed
+from .defaults import RATE_GROWTH, USUAL_ROUNDS, choose_bins, choose_recipe
+from .docs import documented
+from .kernels.state import Recipe
+from .losses import Loss, make_loss
+from .scoring import make_rater
+from .seeds import BoostedSeeds, Plan, Validation
+
+_AUTO = one_of("auto")
+
+
+class GradientBoosting(Staged, TreeEnsemble):
+    _loss_name: Any
+    _link_name: str
+    _total_gain = np.inf
+    n_iter_: np.ndarray
+    train_loss_: np.ndarray
+    validation_loss_: np.ndarray
+    feature_importances_: np.ndarray
+    learning_rate_: float
+    seeds_: np.ndarray
+    _is_shared = False
+    """Whether each tree serves all outputs."""
+    _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
+        "n_estimators": NONE | integer(1, MAX_TREES),
+        "learning_rate": real(0, 2, "()") | _AUTO,
+        "learning_rate_growth": real(0, 1, "[]") | _AUTO,
+        "early_stopping": FLAG | _AUTO,
+        "scoring": instance_of(str, "a scorer's name") | CALLABLE | NONE,
+        "n_iter_no_change": integer(1) | _AUTO,
+        "warm_start": FLAG,
+        "max_bins": TREE_RULES["max_bins"] | _AUTO,
+        "multi_strategy": _AUTO | one_of("multi_output_tree", "one_output_per_tree"),
+        "max_leaf_nodes": integer(2) | NONE | _AUTO,
+        "max_features": TREE_RULES["max_features"] | _AUTO,
+        "l2_regularization": real(0, 1e30, "[]"),
+        "subsample": FRACTION,
+        "split_noise": real(0, 1e6) | _AUTO,
+        "monotonic_cst": NONE
+        | instance_of(Collection, "a list or dict of -1, 0 and 1"),
+    }
+    # Groups are always used, so routing need not ask for them.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        n_estimators: int | None = None,
+        *,
+        n_seeds: int = 4,
+        learning_rate: float | str = "auto",
+        learning_rate_growth: float | str = "auto",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | str | None = "auto",
+        min_samples_leaf: int = 2,
+        l2_regularization: float = 1.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = "auto",
+        split_noise: float | str = "auto",
+        monotonic_cst: Any = None,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        n_iter_no_change: int | str = "auto",
+        warm_start: bool = False,
+        max_bins: int | str = "auto",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.n_seeds = n_seeds
+        self.learning_rate = learning_rate
+        self.learning_rate_growth = learning_rate_growth
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.subsample = subsample
+        self.max_features = max_features
+        self.split_noise = split_noise
+        self.monotonic_cst = monotonic_cst
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @fit_method
+    @documented
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the boosters.
+
+        Parameters
+        ----------
+        $training
+        groups : array-like of shape (n_samples,), default=None
+            Each row's cluster. Clusters are held out whole.
+        X_val : array-like, data frame or sparse matrix, default=None
+            Rows to validate on, in place of holding any out.
+        y_val : array-like, default=None
+            Their target.
+        sample_weight_val : array-like, default=None
+            Their weights.
+
+        $returns_self
+        """
+        held = X_val, y_val, sample_weight_val
+        return self._fit(X, y, sample_weight, X_given=X, groups=groups, held=held)
+
+    def _grow(
+        self,
+        training: TrainingSet,
+        bins: Bins,
+        workers: Workers,
+        progress: Progress,
+        X_given: Any,
+        groups: Any,
+        held: tuple[Any, Any, Any],
+    ) -> None:
+        validation, loss = self._read_validation(*held), self._loss
+        for name, part in (("y", training), ("y_val", validation)):
+            if part is not None:
+                kept = slice(None) if part.weight is None else part.weight > 0
+                loss.check_target(part.target[kept], name)
+        earlier = None
+        if self._is_warm:
+            earlier = self._score_earlier_rounds(loss, training, validation)
+        else:
+            self._link_name, self._is_shared = loss.link.name, self._shares_trees()
+            self.seeds_ = member_seeds(self.random_state, self.n_seeds)
+        groups = self._held_out_groups(groups, len(training.target), validation)
+        engine = BoostedSeeds(
+            training, bins, loss, validation, groups, self._stops_early, workers
+        )
+        signs, rater = self._signs(bins), None
+        if self.scoring != "loss":
+            rated = (
+                (X_given, training.target)
+                if validation is None
+                else (held[0], validation.target)
+            )
+            rater = partial(make_rater, self, *rated)
+        recipe = choose_recipe(self, len(engine.weight), loss, bool(signs.any()))
+        plan = Plan(
+            self.seeds_, signs, self.n_estimators or USUAL_ROUNDS, rater, earlier
+        )
+        step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
+        n_steps = None if self._stops_early else -(-recipe.max_rounds // step)
+        fitted = partial(self._fitted, engine, bins, recipe)
+        progress.follow(engine.train(recipe, plan, step), "rounds", n_steps, fitted)
+
+    @property
+    def _stops_early(self) -> bool:
+        if self.early_stopping == "auto":
+            return self.n_estimators is None
+        return bool(self.early_stopping)
+
+    def _held_out_groups(
+        self, groups: Any, n_rows: int, validation: Validation | None
+    ) -> np.ndarray | None:
+        groups = check_groups(groups, n_rows)
+        if not self._stops_early or validation is not None:
+            return None
+        if groups is not None and groups.max() == 0:
+            raise ValueError(
+                "groups has one group only, so none can be held out. Pass X_val, or "
+                "set n_estimators."
+            )
+        return groups
+
+    def _count_grown(self) -> int:
+        return int(self.n_iter_.max())
+
+    def _find_bins(self, training: TrainingSet, workers: Workers) -> Bins:
+        if not self._is_warm:
+            return super()._find_bins(training, workers)
+        forest, old = Forest(*self._forest), Bins(*self._bins)
+        forest, bins = rebin(forest, old, super()._find_bins(training, workers))
+        self._forest, self._bins = tuple(forest), tuple(bins)
+        return bins
+
+    def _score_earlier_rounds(
+        self, loss: Loss, training: TrainingSet, validation: Validation | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self.n_seeds != len(self.seeds_) or loss.link.name != self._link_name:
+            raise ValueError("With warm_start, n_seeds and the kind of loss must stay.")
+        trained = self._predictor_of(training.X).sums(self._bounds())
+        held = trained[..., :0]
+        if validation is not None:
+            held = self._predictor_of(validation.X).sums(self._bounds())
+        return self.n_iter_, trained, held
+
+    def _shares_trees(self) -> bool:
+        return False
+
+    def _choose_bins(self, training: TrainingSet) -> int:
+        if self.max_bins != "auto":
+            return int(self.max_bins)
+        return choose_bins(training) if self.max_features == "auto" else 255
+
+    def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
+        if X is None and y is None and weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("X_val and y_val must be given together.")
+        X = self._read(X)
+        weight = check_weights(weight, X.shape[0])
+        if not hasattr(self, "classes_"):
+            y = check_regression_target(y, X.shape[0], "y_val")
+            # A row without weight gets a harmless target.
+            y = y if weight is None else np.where(weight > 0, y, y[weight.argmax()])
+            return Validation(X, y, weight)
+        labels = check_target(y, X.shape[0], "y_val")
+        if weight is not None:
+            labels = labels[np.where(weight > 0, range(len(labels)), weight.argmax())]
+        codes = class_codes(labels, self.classes_)
+        if codes.min() < 0:
+            raise ValueError(
+                f"y_val has the class {labels[codes < 0].tolist()[0]!r}, which y lacks."
+            )
+        class_weight = getattr(self, "class_weight", None)
+        weight = apply_class_weight(class_weight, self.classes_, codes, weight)
+        return Validation(X, codes, weight)
+
+    def _signs(self, bins: Bins) -> np.ndarray:
+        """Return each bin column's monotonic constraint."""
+        given, n = self.monotonic_cst, self.n_features_in_
+        if given is None:
+            return np.zeros(len(bins.feature), np.float32)
+        signs = [0] * n
+        if hasattr(given, "items"):
+            names = fitted_names(self)
+            for key, sign in given.items():
+                signs[find_column(key, names, "monotonic_cst")] = sign
+        else:
+            signs = list(given)
+        if len(signs) != n or not all(
+            np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs
+        ):
+            raise ValueError(
+                f"monotonic_cst must have one of -1, 0 and 1 for each of the {n} "
+                f"features; got {given!r}."
+            )
+        if any(signs) and self._n_outputs > 1:
+            raise ValueError("monotonic_cst needs a regression or two classes.")
+        n_levels = count_unordered(self)
+        if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
+            raise ValueError(
+                "monotonic_cst must be 0 for a categorical feature, unless its dtype "
+                "is ordered."
+            )
+        return np.array(signs, np.float32)[bins.feature]
+
+    @property
+    def _loss(self) -> Loss:
+        return make_loss(self._loss_name, self)
+
+    @property
+    def _link(self) -> Link:
+        return LINKS[self._link_name]
+
+    def _fitted(
+        self, engine: BoostedSeeds, bins: Bins, recipe: Recipe
+    ) -> dict[str, Any]:
+        members = engine.members()
+        if engine.is_warm:
+            members = [self._after_earlier(k, new) for k, new in enumerate(members)]
+        n_iter = np.array([len(member.losses) for member in members])
+        losses = np.full((3, len(members), n_iter.max()), np.nan)
+        for k, member in enumerate(members):
+            losses[:, k, : n_iter[k]] = member.losses.T
+        forest = join([member.forest for member in members])
+        gains = np.concatenate([member.gains for member in members])
+        fitted = self._finished(forest, bins, gains)
+        total = float(np.maximum(gains[forest.nodes[:, CHILD] >= 0], 0).sum())
+        if engine.is_warm:
+            share = total / (total + self._total_gain or 1)
+            before, total = self.feature_importances_, total + self._total_gain
+            fitted["feature_importances_"] *= share
+            fitted["feature_importances_"] += (1 - share) * before
+        return fitted | {
+            "_total_gain": total,
+            "n_iter_": n_iter,
+            "train_loss_": losses[0],
+            "validation_loss_": losses[1],
+            "validation_score_": losses[2],
+            "learning_rate_": recipe.learning_rate,
+            "refit_params_": self._refit_params(
+                n_iter, recipe.learning_rate, recipe.rate_growth
+            ),
+        }
+
+    def _after_earlier(self, k: int, new: BoostedSeed) -> BoostedSeed:
+        """Put a seed's rounds from before a warm start in front of its new ones."""
+        old = some_trees(Forest(*self._forest), *self._bounds()[k : k + 2])
+        curves = self.train_loss_, self.validation_loss_, self.validation_score_
+        losses = np.column_stack([curve[k, : self.n_iter_[k]] for curve in curves])
+        gains = np.pad(new.gains, (len(old.nodes), 0))
+        return BoostedSeed(
+            join([old, new.forest]), gains, np.vstack([losses, new.losses])
+        )
+
+    def _refit_params(
+        self, n_iter: np.ndarray, rate: float, growth: float
+    ) -> dict[str, Any]:
+        params: dict[str, Any] = {
+            "n_estimators": round(float(n_iter.mean())),
+            "early_stopping": False,
+            "learning_rate": rate,
+            "learning_rate_growth": growth,
+        }
+        if self._is_shared and hasattr(self, "multi_strategy"):
+            params["multi_strategy"] = "multi_output_tree"
+        return params
+
+    def _upgrade_format_1(self) -> None:
+        super()._upgrade_format_1()
+        if hasattr(self, "_forest"):
+            self._link_name = self._loss.link.name
+            self.validation_score_ = np.full_like(self.train_loss_, np.nan)
+            growth = RATE_GROWTH * (self._stops_early and self.learning_rate == "auto")
+            self.refit_params_ = self._refit_params(
+                self.n_iter_, self.learning_rate_, growth
+            )
+
+    @property
+    def _one_output_a_tree(self) -> bool:
+        return not self._is_shared
+
+    @property
+    def _trees_a_round(self) -> int:
+        return 1 if self._is_shared else self._n_outputs
+
+    def _bounds(self) -> list[int]:
+        """Return where each seed's trees start, and where the last end."""
+        return [0, *(np.cumsum(self.n_iter_) * self._trees_a_round).tolist()]
+
+    def _is_sound(self) -> bool:
+        n_trees = count_trees(Forest(*self._forest))
+        is_whole = self.n_iter_.min() > 0 and self._bounds()[-1] == n_trees
+        return super()._is_sound() and is_whole
+
+    def _scores(self, X: Any) -> np.ndarray:
+        predictor = self._predictor(X)
+        return predictor.sums([0, count_trees(predictor.forest)])[0] / len(self.n_iter_)
+
+    def _member_scores(self, X: Any) -> np.ndarray:
+        return self._predictor(X).sums(self._bounds())
+
+    def _staged_member_scores(self, X: Any) -> Iterator[np.ndarray]:
+        return self._predictor(X).staged(self._bounds(), self._trees_a_round)
+
+    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
+        return (scores.mean(axis=0) for scores in self._staged_member_scores(X))
+
+    @documented
+    def predict_members(self, X: Any) -> np.ndarray:
+        """Predict with each seed.
+
+        $returns_members
+        """
+        return self._to_predictions(self._member_scores(X))
+
+    @documented
+    def staged_predict_members(self, X: Any) -> Iterator[np.ndarray]:
+        """Predict with each seed after each round. One that has stopped stays put.
+
+        $yields
+        """
+        return map(self._to_predictions, self._staged_member_scores(X))

@@ -1,0 +1,65 @@
+"""Rating a booster's held-out rows with any scorer, after each round."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.utils import get_tags
+
+from .._core.scores import checked_score, find_quick_score
+from .._inputs.indexing import as_indexable, take_rows
+
+
+class _SoFar:
+    """Looks to a scorer like the booster, as far as it has been trained."""
+
+    def __init__(self, model: Any, X: Any, scores: np.ndarray) -> None:
+        self._model, self._X, self._scores = model, X, scores
+        if is_classifier(model):
+            self.classes_ = model.classes_
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self._model)
+
+    def _scores_of(self, X: Any) -> np.ndarray:
+        if X is not self._X:
+            raise ValueError("In early stopping, scoring may predict its own X only.")
+        return self._scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._model._to_predictions(self._scores_of(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._model._link.apply(self._scores_of(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._model._to_decisions(self._scores_of(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return checked_score(self._model, y, self.predict(X), sample_weight)
+
+
+def make_rater(
+    model: Any, X: Any, target: np.ndarray, rows: np.ndarray, weight: np.ndarray
+) -> Callable[[np.ndarray], float]:
+    """Make a function that rates the scores, (outputs, rows), of some rows of X."""
+    y, shares = target[rows], weight if np.ptp(weight) else None
+    n_classes = len(getattr(model, "classes_", ()))
+    if quick := find_quick_score(model.scoring, n_classes):
+        return lambda scores: quick(y, model._link.apply(scores), shares)
+    X, y = take_rows(as_indexable(X), rows), model.classes_[y] if n_classes else y
+    scorer, keywords = (
+        get_scorer(model.scoring),
+        {} if shares is None else {"sample_weight": shares},
+    )
+
+    def rate(scores: np.ndarray) -> float:
+        with config_context(
+            skip_parameter_validation=True, enable_metadata_routing=False
+        ):
+            return float(scorer(_SoFar(model, X, scores), X, y, **keywords))
+
+    return rate
