@@ -15,6 +15,7 @@ SUITES = [
     "prediction",
     "defaults",
     "adaboost",
+    "sparse",
     "stacking",
     "grid",
     "metrics",

@@ -22,6 +22,10 @@ def _models() -> list[Any]:
         skensemble.GradientBoostingLogistic(5),
         skensemble.GradientBoostingLogistic(5, multi_strategy="multi_output_tree"),
         skensemble.GradientBoostingSquared(5),
+        *(
+            skensemble.GradientBoostingRegressor(5, loss=loss)
+            for loss in ("absolute_error", "huber", "poisson")
+        ),
         skensemble.BaggingTree(20, oob_score=True),
         skensemble.BaggingTreeRegressor(5),
         skensemble.AdaBoostStump(5),
@@ -43,11 +47,8 @@ def _tables() -> Iterator[Any]:
         for values in (dense, mostly_zeros):
             table = sparse.csr_array(values, dtype=dtype)
             yield table
-            parts = (
-                table.data,
-                *(a.astype(np.int64) for a in (table.indices, table.indptr)),
-            )
-            yield sparse.csr_array(parts, table.shape)
+            long = table.indices.astype(np.int64), table.indptr.astype(np.int64)
+            yield sparse.csr_array((table.data, *long), table.shape)
 
 
 def _exercise(model: Any, X: Any, y: np.ndarray) -> None:

@@ -4,7 +4,7 @@ Rows are cut into shards, one for each thread. Integer sums and fixed blocks mak
 every result the same for any number of shards.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from ..._tree.kernels.predict import WalkScratch
 from ..._tree.kernels.sparse_histogram import RareCells
 from ..._tree.kernels.split import SplitScratch
 from .derivatives import Leaves, Rows
+from .strips import SparseState
 
 SUM_BLOCK = 256
 """Float sums are taken over blocks of this many rows, and then in order."""
 
 START, STOP = 0, 1
+NOT_ASKED, ASKED, ANSWERED = range(3)
 
 
 class Recipe(NamedTuple):
@@ -28,6 +30,12 @@ class Recipe(NamedTuple):
 
     max_rounds: int
     patience: int
+    patience_growth: float
+    """The rounds that patience gains with each round of progress."""
+    by_score: bool
+    """Whether `course.held_score` decides when to stop, in place of the loss."""
+    asks: bool
+    """Whether Python must be asked before each round."""
     learning_rate: float
     rate_growth: float
     max_depth: int
@@ -45,7 +53,10 @@ class Recipe(NamedTuple):
     noise: float
     n_cuts: int
     min_hessian: float
+    max_dispersion: float
     floor: float
+    is_newton: bool
+    is_random: bool
 
 
 class Branch(Record):
@@ -92,6 +103,10 @@ class Course(Record):
     finished: int
     n_trees: int
     work: int
+    question: int
+    held_score: float
+    left_out: float
+    """The validation loss that the sums omit."""
     best_loss: float
     first_loss: float
 
@@ -112,6 +127,8 @@ class BoosterState(NamedTuple):
     group_gains: np.ndarray
     rare: RareCells
     bundles: Bundles
+    sparse: SparseState | Any
+    """For a table that is mostly zeros, which has no groups; else None."""
     signs: np.ndarray
     rows: Rows
     rows_per_weight: np.ndarray
@@ -159,6 +176,15 @@ class BoosterState(NamedTuple):
 def scaled_l2(b: BoosterState) -> float:
     """Return the penalty in the histogram's units, small enough for float32."""
     return min(b.recipe.l2 * b.tree.hessian_scale, 2.0**55)
+
+
+@inline
+def count_rows(b: BoosterState, node: int) -> int:
+    """Count a node's distinct rows."""
+    n_rows = 0
+    for shard in range(len(b.ranges)):
+        n_rows += b.ranges[shard, node, STOP] - b.ranges[shard, node, START]
+    return n_rows
 
 
 @inline

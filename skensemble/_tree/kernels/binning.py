@@ -4,7 +4,7 @@ Bin 0 holds missing values. Any other value's bin is one more than the number of
 edges below it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,6 +51,16 @@ class Bins(NamedTuple):
     edges: np.ndarray
 
 
+class SparseBins(NamedTuple):
+    """Each column's entries, by rising row: the cells that are not in zero's bin."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+    bins: np.ndarray
+    zero_bins: np.ndarray
+    n_rows: int
+
+
 class Binned(NamedTuple):
     """Training rows in both layouts: by column to part them, by row to sum them."""
 
@@ -60,6 +70,8 @@ class Binned(NamedTuple):
     categorical: np.ndarray
     doubts: np.ndarray
     """From 0 to 1, how much a column's levels look like noise. Padded."""
+    entries: SparseBins | Any = None
+    """Takes the place of both layouts, if the table is mostly zeros."""
 
 
 @inline
