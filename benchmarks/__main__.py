@@ -14,6 +14,7 @@ SUITES = [
     "boosting",
     "prediction",
     "defaults",
+    "losses",
     "adaboost",
     "sparse",
     "stacking",

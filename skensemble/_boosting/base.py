@@ -1,5 +1,6 @@
 """What all boosters share: their parameters, their fit and their seeds."""
 
+import warnings
 from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -190,6 +191,7 @@ class GradientBoosting(Staged, TreeEnsemble):
             )
             rater = partial(make_rater, self, *rated)
         recipe = choose_recipe(self, len(engine.weight), loss, bool(signs.any()))
+        self._warn_of_other_rate(recipe)
         plan = Plan(
             self.seeds_, signs, self.n_estimators or USUAL_ROUNDS, rater, earlier
         )
@@ -197,6 +199,20 @@ class GradientBoosting(Staged, TreeEnsemble):
         n_steps = None if self._stops_early else -(-recipe.max_rounds // step)
         fitted = partial(self._fitted, engine, bins, recipe)
         progress.follow(engine.train(recipe, plan, step), "rounds", n_steps, fitted)
+
+    def _warn_of_other_rate(self, recipe: Recipe) -> None:
+        """Warn if the rounds that the last fit found are to run at another rate."""
+        if self.learning_rate != "auto" or not hasattr(self, "refit_params_"):
+            return
+        is_found = self.n_iter_.min() <= (self.n_estimators or 0) <= self.n_iter_.max()
+        grew = self.refit_params_["learning_rate_growth"] > recipe.rate_growth
+        if is_found and grew:
+            warnings.warn(
+                f"The last fit found its rounds at a learning rate that began at "
+                f"{self.learning_rate_:.3g}, but with n_estimators set the rate is "
+                f"{recipe.learning_rate:g}. Use set_params(**model.refit_params_).",
+                stacklevel=2,
+            )
 
     @property
     def _stops_early(self) -> bool:

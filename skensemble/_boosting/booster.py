@@ -237,6 +237,8 @@ class Booster:
             losses = state.losses[: course["round"] - first].copy()
             gains = state.gains[: len(forest.nodes)].copy()
             self.batches.append(BoostedSeed(forest, gains, losses))
+        if self.recipe.by_score and self.is_finished and course["best_loss"] == np.inf:
+            raise ValueError("scoring was NaN or -inf after every round.")
 
     def _answer(self, rows: Rows) -> None:
         """Do a round's work that only Python can."""

@@ -35,6 +35,8 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
 
     def given(name: str, automatic: Any) -> Any:
         value = getattr(model, name)
+        if model._is_warm and name.startswith("learning_rate"):
+            automatic = model.refit_params_[name]
         return automatic if isinstance(value, str) and value == "auto" else value
 
     size, n_features = n_rows / _REFERENCE_ROWS, model.n_features_in_

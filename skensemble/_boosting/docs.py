@@ -10,7 +10,8 @@ documented = shared_docs(
         The number of boosters that are averaged.
     learning_rate : float or "auto", default="auto"
         The factor on each tree. ``"auto"`` is 0.1 if `n_estimators` is set. Otherwise
-        it starts at a value that follows the table's size, and slowly grows.
+        it starts at a value that follows the table's size, and slowly grows. A warm
+        start keeps the last fit's.
     learning_rate_growth : float or "auto", default="auto"
         The share of its first value that the rate gains each round, up to 0.3.
         ``"auto"`` is 0.003 if the rate follows the table's size, and otherwise 0.
@@ -30,9 +31,8 @@ documented = shared_docs(
         is 30%, or the square root of their number if that is more.
     split_noise : float or "auto", default="auto"
         The scale of a random bonus on each split's gain, in units of what a split of
-        pure noise gains. Above 0, a node also tries only some thresholds.
-        ``"auto"`` follows the table's size, but
-        is 0 if `subsample` and `max_features` are 1.0, so that nothing is random.
+        pure noise gains. Above 0, a node also tries only some thresholds. ``"auto"``
+        follows the table's size, but is 0 if `subsample` and `max_features` are 1.0.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 for a feature with which the prediction may only rise, -1 for one with
         which it may only fall, else 0. A dict goes by feature name.

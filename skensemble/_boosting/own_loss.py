@@ -36,6 +36,8 @@ class OwnLoss(Loss, name=None):
     def check_target(self, target: np.ndarray, name: str) -> None:
         score, half = np.zeros(len(target)), slice(len(target) // 2, None)
         whole, part = self._call(target, score), self._call(target[half], score[half])
+        if not whole[1].any():
+            raise ValueError("loss gives hessians of 0 only. Return ones instead.")
         if not np.allclose(whole[:, half], part, equal_nan=True):
             raise ValueError(
                 "loss must treat each row by itself, as it gets them merged and in "
@@ -64,10 +66,8 @@ class OwnLoss(Loss, name=None):
         return parameters.ravel()
 
     def prepare(self, rows: Rows, n_rows: int) -> None:
-        last, score = (
-            rows.parameters.reshape(4, -1)[:, :n_rows],
-            rows.scores[0, :n_rows],
-        )
+        last = rows.parameters.reshape(4, -1)[:, :n_rows]
+        score = rows.scores[0, :n_rows]
         gradient, hessian = derivatives = self._call(rows.target[:n_rows], score)
         if not (np.abs(derivatives).max() < 1e15 and hessian.min() >= 0):
             raise ValueError(

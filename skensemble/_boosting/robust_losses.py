@@ -11,11 +11,14 @@ from .kernels.derivatives import Leaves, Rows, put_derivatives, put_loss
 from .kernels.quantiles import error_of, fit_quantiles, select
 from .losses import Loss, TargetUnits
 
-QUANTILE, SOFTNESS = 0, 1
+QUANTILE, SOFTNESS, REACH = range(3)
 """The `parameters`. Errors within the softness get a part of the full gradient."""
 
 _SOFTNESS = 0.7  # of the target's typical distance from its median
 _TAIL_ROWS = 3  # a leaf's rows beyond its quantile
+_REACH = 4.0
+"""A leaf's step is at most this multiple of the score. Otherwise, one small leaf that
+is mostly outliers would spoil the model. A real group is reached in a few rounds."""
 _MANY_TIES = 0.05
 _HUBER_SAMPLE = 512
 
@@ -49,7 +52,7 @@ class Quantile(Loss, name="quantile"):
         # With many targets on the score itself, all signs would agree for ever.
         is_tied = np.average(rows.target == rows.scores[0], weights=rows.weight)
         softness = _SOFTNESS * (is_random or is_tied > _MANY_TIES)
-        return np.array([self.quantile, softness])
+        return np.array([self.quantile, softness, _REACH if is_random else np.inf])
 
     def left_out(self, target: np.ndarray) -> np.ndarray:
         return np.maximum(target * self.quantile, target * (self.quantile - 1))
@@ -81,7 +84,8 @@ class Quantile(Loss, name="quantile"):
     @staticmethod
     @kernel
     def fit_leaves(rows: Rows, leaves: Leaves, n_values: int) -> None:
-        fit_quantiles(rows, leaves, n_values, rows.parameters[QUANTILE])
+        quantile, reach = rows.parameters[QUANTILE], rows.parameters[REACH]
+        fit_quantiles(rows, leaves, n_values, quantile, reach)
 
 
 @dataclass
@@ -104,19 +108,19 @@ class Huber(AbsoluteError, name="huber"):
     """
 
     def parameters(self, rows: Rows, is_random: bool) -> np.ndarray:
-        return np.array([self.quantile, 2.0])  # the units make the median error 1
+        return np.array([self.quantile, 2.0, _REACH])  # the median error starts at 1
 
     @staticmethod
     @kernel
     def fit_leaves(rows: Rows, leaves: Leaves, n_values: int) -> None:
         """Take Friedman's step: the median, plus the mean clipped distance from it."""
-        fit_quantiles(rows, leaves, n_values, 0.5)
-        reach, n = rows.parameters[SOFTNESS], 0
+        fit_quantiles(rows, leaves, n_values, 0.5, rows.parameters[REACH])
+        delta, n = rows.parameters[SOFTNESS], 0
         leaves.residuals[:n_values] = leaves.curvatures[:n_values] = 0
         for row in range(np.uint64(len(rows.target))):
             leaf = leaves.of_row[row]
             distance = error_of(rows, row) - leaves.values[leaf]
-            distance = min(max(distance, -reach), reach)
+            distance = min(max(distance, -delta), delta)
             leaves.residuals[leaf] += rows.weight[row] * distance
             leaves.curvatures[leaf] += rows.weight[row]
         for node in range(n_values):

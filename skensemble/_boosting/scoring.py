@@ -51,10 +51,8 @@ def make_rater(
     if quick := find_quick_score(model.scoring, n_classes):
         return lambda scores: quick(y, model._link.apply(scores), shares)
     X, y = take_rows(as_indexable(X), rows), model.classes_[y] if n_classes else y
-    scorer, keywords = (
-        get_scorer(model.scoring),
-        {} if shares is None else {"sample_weight": shares},
-    )
+    scorer = get_scorer(model.scoring)
+    keywords = {} if shares is None else {"sample_weight": shares}
 
     def rate(scores: np.ndarray) -> float:
         with config_context(

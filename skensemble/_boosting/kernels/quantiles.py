@@ -23,11 +23,11 @@ _LARGEST = 1e30
 
 
 @inline
-def error_of(rows: Rows, row: int) -> np.float32:
-    """Return a row's target less its score, within float32."""
-    return np.float32(
-        min(max(rows.target[row] - rows.scores[0, row], -_LARGEST), _LARGEST)
-    )
+def error_of(rows: Rows, row: int, reach: float = _LARGEST) -> np.float32:
+    """Return a row's target less its score, but at most `reach` times the score."""
+    score = rows.scores[0, row]
+    most = min(reach * (1 + abs(score)), _LARGEST)
+    return np.float32(min(max(rows.target[row] - score, -most), most))
 
 
 @inline
@@ -87,7 +87,9 @@ def select(values: np.ndarray, weights: np.ndarray, n: int, quantile: float) -> 
 
 
 @helper
-def fit_quantiles(rows: Rows, leaves: Leaves, n_nodes: int, quantile: float) -> None:
+def fit_quantiles(
+    rows: Rows, leaves: Leaves, n_nodes: int, quantile: float, reach: float
+) -> None:
     """Set each leaf's value to a quantile of its training rows' errors."""
     ends, errors, weights = leaves.ends, leaves.sorted[0], leaves.sorted[1]
     ends[: n_nodes + 1] = 0
@@ -98,7 +100,7 @@ def fit_quantiles(rows: Rows, leaves: Leaves, n_nodes: int, quantile: float) -> 
     for row in range(np.uint64(len(rows.target))):
         if rows.weight[row] > 0:
             at = np.uint64(ends[leaves.of_row[row]])
-            errors[at], weights[at] = error_of(rows, row), rows.weight[row]
+            errors[at], weights[at] = error_of(rows, row, reach), rows.weight[row]
             ends[leaves.of_row[row]] += 1
     for node in range(n_nodes - 1, -1, -1):  # a leaf overwrites the next one's rows
         start = ends[node - 1] if node else 0
