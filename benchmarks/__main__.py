@@ -15,6 +15,7 @@ SUITES = [
     "prediction",
     "defaults",
     "losses",
+    "quantiles",
     "adaboost",
     "sparse",
     "stacking",

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     )
     from ._linear.estimator import SeedEnsembleLogisticRegression
     from ._linear.search import SeedEnsembleLogisticRegressionCV
+    from ._quantiles.estimator import GradientBoostingQuantile
     from ._seeds.estimator import SeedEnsemble
     from ._stacking.blend import LinearBlend, ProbabilityBlend
     from ._stacking.encoder import TableEncoder
@@ -31,6 +32,7 @@ _MODULES = {
     "CVStacking": "_stacking.estimators",
     "CVStackingRegressor": "_stacking.estimators",
     "GradientBoostingLogistic": "_boosting.estimators",
+    "GradientBoostingQuantile": "_quantiles.estimator",
     "GradientBoostingRegressor": "_boosting.estimators",
     "GradientBoostingSquared": "_boosting.estimators",
     "LinearBlend": "_stacking.blend",
@@ -50,6 +52,7 @@ __all__ = [
     "CVStacking",
     "CVStackingRegressor",
     "GradientBoostingLogistic",
+    "GradientBoostingQuantile",
     "GradientBoostingRegressor",
     "GradientBoostingSquared",
     "LinearBlend",

@@ -2,28 +2,9 @@
 
 import numpy as np
 
-from .._inputs.rows import COMMON, COPIES_PER_DRAW, DistinctRows
+from .._inputs.rows import COMMON, DistinctRows
 
 ONE_IN = 8
-
-
-def count_pieces(rows: DistinctRows, sizes: np.ndarray) -> np.ndarray:
-    """Return in how many pieces each distinct row may be held out.
-
-    A row is held out whole, or it would be validated on itself. But one with many
-    chance repeats is a common case, not one observation. So is one whose features
-    recur with other targets; whole, it would contradict those that stay.
-    """
-    copies = rows.copies
-    if rows.n_draws == len(copies):
-        copies = np.where(copies < COMMON, 1, copies)
-    pieces = -(-copies // COPIES_PER_DRAW)
-    if pieces.max() > 1:
-        pieces[~rows.by_chance] = 1
-    if sizes.max() > 1.5 and (common := (sizes > 1.5) & rows.has_twin).any():
-        common &= rows.by_chance
-        pieces[common] = np.rint(sizes[common])
-    return pieces.astype(np.int32)
 
 
 def find_too_heavy(

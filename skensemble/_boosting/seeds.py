@@ -14,9 +14,9 @@ from .._tree.kernels.binning import TILE, Bins
 from .._tree.kernels.histogram import NARROW, WIDE
 from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
-from .._tree.training import TrainingSet, weight_in_rows
+from .._tree.training import TrainingSet, count_pieces, weight_in_rows
 from .booster import NEVER, BoostedSeed, Booster, Objective, Start
-from .holdout import count_pieces, find_too_heavy, hold_out_groups, hold_out_rows
+from .holdout import find_too_heavy, hold_out_groups, hold_out_rows
 from .kernels.state import Recipe
 from .losses import Loss
 from .sparse import lay_out_strips

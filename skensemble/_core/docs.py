@@ -30,7 +30,8 @@ sample_weight : array-like of shape (n_samples,), default=None
     class the same total.""",
     "max_bins": """max_bins : int, default=255
     The most bins for a numeric feature, from 2 to 255.""",
-    "tree_parameters": """$max_bins
+    "tree_parameters": "$max_bins\n$table_parameters",
+    "table_parameters": """\
 categorical_features : "from_dtype", list or None, default="from_dtype"
     The features to split by sets of levels: those of an unordered
     categorical dtype, or the names, positions or mask given. Text is always

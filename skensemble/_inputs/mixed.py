@@ -12,7 +12,7 @@ How a fitted estimator reads column `j` is said by four attributes:
 import warnings
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -28,12 +28,43 @@ from .text import refuse_quantities
 from .weights import check_weights
 
 
+class EncodedTable(NamedTuple):
+    """A table that an estimator has read, and hands to the tree models inside it."""
+
+    X: Any
+    n_levels: list[int | None]
+    """As `count_unordered` gives them."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self.X.shape
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return some of the rows."""
+        if isinstance(self.X, Columns):
+            return self._replace(X=Columns(column[rows] for column in self.X))
+        return self._replace(X=self.X[rows])
+
+    def with_column(self, numbers: np.ndarray) -> Self:
+        """Return the table with one more column."""
+        if sparse.issparse(self.X):
+            X = sparse.hstack([self.X, sparse.csr_array(numbers[:, None])], "csr")
+        else:
+            X = Columns([*_as_columns(self.X), numbers])
+        return type(self)(X, [*self.n_levels, None])
+
+
 def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     """Read a training table and its weights, and set how its columns are read.
 
     The table comes back as a 2-D array, a CSR matrix or `Columns`, with categories as
     their positions in `categories_`.
     """
+    if isinstance(X, EncodedTable):
+        estimator.n_features_in_, estimator._ordered = X.shape[1], []
+        estimator.categories_ = [None if n is None else range(n) for n in X.n_levels]
+        return X.X, check_weights(sample_weight, X.shape[0])
     table, names = _read(estimator, X, reset=True)
     weight = check_weights(sample_weight, table.shape[0])
     named = _named_categorical(estimator.categorical_features, names)
@@ -111,6 +142,8 @@ def read_table(
 
     Many unseen levels get a warning; in rows to learn from, `must_know`, an error.
     """
+    if isinstance(X, EncodedTable):
+        return X.X
     categories = estimator.categories_
     is_plain = categories.count(None) == len(categories) and not estimator._times
     if is_plain and is_ready(estimator, X):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.rows import COPIES_PER_DRAW, DistinctRows
+from .._inputs.rows import COMMON, COPIES_PER_DRAW, DistinctRows
 from .kernels.binning import Bins
 
 _MAX_DOMINANCE = 1000  # past it, lighter rows would vanish in 32-bit sums
@@ -61,6 +61,25 @@ def weight_in_rows(rows: DistinctRows, factors: np.ndarray | float = 1.0) -> np.
 
 def _are_whole(values: np.ndarray) -> bool:
     return bool(np.abs(values - np.rint(values)).max() < 1e-9)
+
+
+def count_pieces(rows: DistinctRows, sizes: np.ndarray) -> np.ndarray:
+    """Return in how many pieces each distinct row may be held out.
+
+    A row is held out whole, or it would be validated on itself. But one with many
+    chance repeats is a common case, not one observation. So is one whose features
+    recur with other targets; whole, it would contradict those that stay.
+    """
+    copies = rows.copies
+    if rows.n_draws == len(copies):
+        copies = np.where(copies < COMMON, 1, copies)
+    pieces = -(-copies // COPIES_PER_DRAW)
+    if pieces.max() > 1:
+        pieces[~rows.by_chance] = 1
+    if sizes.max() > 1.5 and (common := (sizes > 1.5) & rows.has_twin).any():
+        common &= rows.by_chance
+        pieces[common] = np.rint(sizes[common])
+    return pieces.astype(np.int32)
 
 
 def target_scale(target: np.ndarray) -> float:

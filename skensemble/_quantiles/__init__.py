@@ -1,0 +1,1 @@
+"""Calibrated quantiles and prediction intervals."""
