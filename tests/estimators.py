@@ -28,6 +28,7 @@ def small_models():
             )
             for stack in (sk.CVStacking, sk.CVStackingRegressor)
         ),
+        sk.GradientBoostingQuantile(25, n_seeds=2, **seeded),
     ]
 
 

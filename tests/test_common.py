@@ -106,6 +106,7 @@ def test_many_threads_predict_on_one_model(model):
         sk.BaggingTree(1_000_000),
         sk.GradientBoostingLogistic(1_000_000),
         sk.GradientBoostingLogistic(1_000_000, n_seeds=1),
+        sk.GradientBoostingQuantile(1_000_000),
         sk.AdaBoostStump(1_000_000, learning_rate=0.001),
         sk.SeedEnsemble(sk.GradientBoostingLogistic(1_000_000)),
         sk.CVStacking([("trees", sk.BaggingTree(1_000_000))]),

@@ -10,7 +10,10 @@ import pytest
 import skensemble
 
 ROOT = Path(skensemble.__file__).parent
-FAMILIES = {"_adaboost", "_bagging", "_boosting", "_linear", "_seeds", "_stacking"}
+FAMILIES = {"_adaboost", "_bagging", "_boosting", "_linear"}
+FAMILIES |= {"_quantiles", "_seeds", "_stacking"}
+# These take other families' estimators, by their public names.
+BORROWERS = {"_quantiles.centres", "_quantiles.forests", "_stacking.defaults"}
 BELOW = ["_tree", "_core", "_inputs", "_simd"]
 # Each room, with the rooms that it may import.
 ALLOWED = {room: BELOW[k + 1 :] for k, room in enumerate(BELOW)}
@@ -63,7 +66,7 @@ def room_of(module):
 def test_imports_run_down(module):
     rooms = {room_of(name) for name in imports(module)} & {*ALLOWED, "skensemble"}
     allowed = {room_of(module), *ALLOWED[room_of(module)]}
-    if module == "_stacking.defaults":  # it takes its members by their public names
+    if module in BORROWERS:
         allowed.add("skensemble")
     assert rooms <= allowed
 

@@ -27,7 +27,8 @@ def path_of(model):
 
 
 def saved_table(model):
-    if type(model) not in MODELS and "Stacking" not in name_of(model):
+    takes_frames = "Stacking" in name_of(model) or "Quantile" in name_of(model)
+    if type(model) not in MODELS and not takes_frames:
         return table_for(model)
     X, y = mixed(240)
     return X, as_classes(y, 3 * is_classifier(model))

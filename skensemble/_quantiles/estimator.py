@@ -1,13 +1,11 @@
 """Gradient boosting for the whole distribution of the target."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from .. import GradientBoostingSquared
 from .._core.base import Ensemble, fit_method, public
 from .._core.docs import shared_docs
 from .._core.progress import Progress
@@ -21,8 +19,9 @@ from .._inputs.weights import check_weights
 from .._simd.arrays import blocks
 from .._tree.base import TREE_RULES
 from . import spread
+from .centres import CrossFit, choose_settings
 from .forests import learn_spread
-from .observations import MAX_REFERENCES, MIN_FOLDS, Observations, deal_folds, observe
+from .observations import Observations, observe
 from .scale import TargetScale, learn_scale
 
 _ROWS_A_BLOCK = 4096
@@ -43,7 +42,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
     ----------
     n_estimators : int or None, default=None
         The number of rounds. With None, each booster stops when its loss on the rows
-        that it holds out no longer falls.
+        that it holds out no longer falls, or after 1,000 rounds.
     n_seeds : int, default=5
         The number of boosters, up to 100. Each holds out its own fold, of as many
         folds but at least five. With fewer boosters, fewer rows calibrate.
@@ -53,7 +52,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         The deepest that a booster's tree may grow. None is no limit.
     max_leaf_nodes : int, None or "auto", default="auto"
         The most leaves in a booster's tree. None is no limit. ``"auto"`` follows the
-        table's size, or is no limit if `max_depth` is set.
+        table's size up to 64, or is no limit if `max_depth` is set.
     min_samples_leaf : int, default=2
         The fewest training rows in a booster's leaf.
     l2_regularization : float, default=1.0
@@ -62,6 +61,11 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         The share of the rows that each of a booster's trees is grown on.
     max_features : int, float, {"sqrt", "log2", "auto"} or None, default="auto"
         The number or share of the features that each split of a booster chooses from.
+    early_stopping : bool or "auto", default="auto"
+        Whether boosters stop by their held-out rows. ``"auto"`` does if `n_estimators`
+        is None, and True makes a number there a cap. Rows are held out either way.
+    n_iter_no_change : int or "auto", default="auto"
+        The rounds without progress after which a booster stops.
     max_bins : int or "auto", default="auto"
         The boosters' most bins for a numeric feature, from 2 to 255.
     $table_parameters
@@ -101,7 +105,6 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
     __metadata_request__fit: ClassVar = {"groups": True}
 
     n_seeds: int
-    learning_rate: float | str
     n_jobs: int | None
     random_state: Any
     _boosters: list[Any]
@@ -122,6 +125,8 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         l2_regularization: float = 1.0,
         subsample: float = 1.0,
         max_features: float | str | None = "auto",
+        early_stopping: bool | str = "auto",
+        n_iter_no_change: int | str = "auto",
         max_bins: int | str = "auto",
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
@@ -166,12 +171,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         validation = self._read_validation(X_val, y_val, sample_weight_val)
         clusters = clusters if validation is None else None
         rows = observe(self._encoded(table), target, weight, clusters)
-        seen = [rows] if validation is None else [rows, validation]
-        targets, weights = zip(*((r.target, r.weight) for r in seen), strict=True)
-        self._scale = tuple(learn_scale(*map(np.concatenate, (targets, weights))))
-        with Workers(self.n_jobs) as workers:
-            progress = Progress(self, X, y, sample_weight)
-            self._grow(rows, validation, workers, progress)
+        self._grow(rows, validation, Progress(self, X, y, sample_weight))
         return self
 
     def _encoded(self, table: Any) -> EncodedTable:
@@ -186,65 +186,28 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         target = check_regression_target(y, table.shape[0], "y_val")
         return observe(table, target, check_weights(weight, len(target)), None)
 
-    def _new_booster(self, n_rows: int, seed: int) -> Any:
-        settings = self.get_params() | {"n_seeds": 1, "n_jobs": None}
-        if isinstance(self.learning_rate, str) and self.learning_rate == "auto":
-            # Twice the rate of a booster for the mean: intervals hardly widen by it.
-            rate = 0.09 * (n_rows / 5000) ** 0.3
-            settings["learning_rate"] = min(max(rate, 0.08), 0.3)
-        return GradientBoostingSquared(**settings | {"random_state": seed})
-
     def _grow(
-        self,
-        rows: Observations,
-        validation: Observations | None,
-        workers: Workers,
-        progress: Progress,
+        self, rows: Observations, validation: Observations | None, progress: Progress
     ) -> None:
-        scale = TargetScale(*self._scale)
-        seed, *seeds = member_seeds(self.random_state, self.n_seeds + 1).tolist()
-        held_out = rows if validation is None else validation
-        folds = deal_folds(held_out, max(self.n_seeds, MIN_FOLDS), seed)
-        _check_folds(folds, held_out)
-        n_boosters = min(len(seeds), folds.max() + 1 if validation is None else 100)
-        target, boosters = scale.tame(rows.target), []
-        sums, votes = np.zeros((2, len(folds)))
-
-        def train(k: int) -> tuple[Any, np.ndarray, np.ndarray]:
-            is_held = (folds == k) | (validation is not None)
-            held = held_out.take(np.flatnonzero(is_held))
-            booster = self._new_booster(len(target), seeds[k]).fit(
-                rows.table,
-                target,
-                rows.weight * ~is_held if validation is None else rows.weight,
-                X_val=held.table,
-                y_val=scale.tame(held.target),
-                sample_weight_val=held.weight,
-            )
-            return booster, is_held, booster.predict(held.table)
-
-        waves = blocks(n_boosters, workers.n_threads if progress.watched else 100)
-
-        def steps() -> Iterator[None]:
-            for wave in waves:
-                trained = workers.map(train, range(n_boosters)[wave])
-                for booster, is_held, centres in trained:
-                    boosters.append(booster)
-                    sums[is_held] += centres
-                    votes[is_held] += 1
-                yield
+        seen = [rows] if validation is None else [rows, validation]
+        scale = learn_scale(
+            np.concatenate([part.target for part in seen]),
+            np.concatenate([part.weight for part in seen]),
+        )
+        self._scale = tuple(scale)
+        settings = choose_settings(self.get_params(), len(rows.target))
+        seeds = member_seeds(self.random_state, self.n_seeds + 1)
+        engine = CrossFit(rows, validation, scale, settings, seeds)
 
         def fitted() -> dict[str, Any]:
-            known = np.flatnonzero(votes)[:MAX_REFERENCES]
-            references, own_folds = held_out.take(known), folds[known]
-            if len(known) < len(folds):
-                own_folds = deal_folds(references, MIN_FOLDS, seed)
-                _check_folds(own_folds, references)
-            centres = sums[known] / votes[known]
-            state = learn_spread(references, centres, own_folds, scale, seed, workers)
-            return state | _describe(boosters)
+            state = learn_spread(*engine.references(), scale, engine.seed, workers)
+            return state | engine.attributes()
 
-        progress.follow(steps(), "boosters", len(waves), fitted)
+        with Workers(self.n_jobs) as workers:
+            step = workers.n_threads if progress.watched else self.n_seeds
+            waves = blocks(len(engine.seeds), step)
+            steps = engine.train(waves, workers)
+            progress.follow(steps, "boosters", len(waves), fitted)
 
     def _check_loaded(self) -> None:
         if hasattr(self, "_boosters"):
@@ -327,7 +290,8 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
             The lower and the upper ends.
         """
         _CONFIDENCE.check("confidence", confidence)
-        return self._quantiles(X, (1 + np.array([-1, 1]) * float(confidence)) / 2)
+        tail = (1 - float(confidence)) / 2
+        return self._quantiles(X, np.array([tail, 1 - tail]))
 
     @_documented
     def predict_members(self, X: Any) -> np.ndarray:
@@ -346,27 +310,3 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         with Workers(self.n_jobs) as workers:
             centres = workers.map(lambda b: b.predict(table), self._boosters)
         return TargetScale(*self._scale).unwarp(np.array(centres))
-
-
-def _check_folds(folds: np.ndarray, rows: Observations) -> None:
-    if folds.max() > 0:
-        return
-    if rows.groups is not None:
-        raise ValueError(
-            "groups leaves one group only to calibrate on. Pass more groups or X_val, "
-            "or raise n_seeds."
-        )
-    raise ValueError(
-        "Quantiles cannot be calibrated on 1 sample. Pass more distinct rows."
-    )
-
-
-def _describe(boosters: list[Any]) -> dict[str, Any]:
-    """Return the fitted attributes that come from the boosters."""
-    shares = sum(booster.feature_importances_ for booster in boosters)
-    return {
-        "_boosters": list(boosters),
-        "n_iter_": np.concatenate([booster.n_iter_ for booster in boosters]),
-        "learning_rate_": boosters[0].learning_rate_,
-        "feature_importances_": shares / (np.sum(shares) or 1),
-    }

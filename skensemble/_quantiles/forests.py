@@ -33,6 +33,9 @@ def learn_spread(
     shares = spread.rank_shares(residuals, weight, np.average(weight, weights=weight))
     places, bands = spread.stretch(shares), _classify(shares, scale.sides(rows.target))
     n_folds, levels = folds.max() + 1, np.empty(len(folds))
+    # Weights count in the leaves, not in the splits. Uneven ones need larger leaves.
+    worth = weight.sum() ** 2 / np.sum(weight**2)
+    leaf_size = round(max(0.35 * worth**0.5, 10) * len(weight) / worth)
 
     def grow(fold: int) -> tuple[Any, spread.LeafCells]:
         is_held = folds == fold
@@ -40,11 +43,11 @@ def learn_spread(
         kind = BaggingTree if np.ptp(bands[~is_held]) else BaggingTreeRegressor
         forest = kind(
             -(-_N_TREES // n_folds),
-            min_samples_leaf=max(round(0.35 * len(folds) ** 0.5), 10),
+            min_samples_leaf=leaf_size,
             max_features=1 / 3,
             random_state=seed + fold,
         )
-        leaves = forest.fit(table, bands, weight * ~is_held).apply(table)
+        leaves = forest.fit(table, bands, ~is_held).apply(table)
         cells = spread.fill_leaves(leaves[~is_held], places[~is_held], weight[~is_held])
         cdf = spread.as_cdf(cells.total(leaves[is_held]))
         levels[is_held] = spread.levels_at(cdf, places[is_held])

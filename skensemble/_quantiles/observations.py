@@ -57,7 +57,14 @@ def deal_folds(rows: Observations, n_folds: int, seed: int) -> np.ndarray:
     rng, n_rows = np.random.default_rng(seed), len(rows.target)
     if rows.groups is not None:
         groups = np.unique_inverse(rows.groups)[1]
+        if groups.max() == 0:
+            raise ValueError(
+                "groups leaves one group only to calibrate on. Pass more groups, or "
+                "X_val."
+            )
         return rng.permutation(groups.max() + 1)[groups] % n_folds
+    if n_rows == 1:
+        raise ValueError("Quantiles cannot be calibrated on 1 sample. Pass more rows.")
     n_whole, n_left = divmod(n_rows, n_folds)
     hands = rng.permuted(np.tile(np.arange(n_folds), (n_whole, 1)), axis=1)
     folds = np.empty(n_rows, np.intp)

@@ -83,7 +83,9 @@ def learn_scale(target: np.ndarray, weight: np.ndarray) -> TargetScale:
     low, high = np.quantile(values, [0.25, 0.75])
     fenced = values.clip(low - _FENCE * (high - low), high + _FENCE * (high - low))
     steps = np.linspace(scores[0], scores[-1], _N_KNOTS)
-    knots = np.unique(np.interp(steps, scores, fenced))
+    knots = np.interp(steps, scores, fenced)
+    least_gap = max(1e-9 * np.ptp(knots), 1e-150)  # so that slopes stay finite
+    knots = knots[np.diff(knots, prepend=-np.inf) > least_gap]
     if len(knots) == 1:
         knots = np.append(knots, knots + np.abs(knots) + 1)
     warped = np.append(0, np.cumsum(np.sqrt(np.diff(knots) / np.ptp(knots))))
