@@ -10,6 +10,7 @@ from .._core.workers import Workers
 from .observations import MAX_REFERENCES, MIN_FOLDS, Observations, deal_folds
 from .scale import TargetScale
 
+_RATE_GROWTH = 0.006  # a table with much to learn then needs half the rounds
 # These two keep a saved model from growing with the table.
 _MAX_ROUNDS, _MAX_LEAVES = 1000, 64
 _ROWS_FOR_MAX_LEAVES = 64_000  # where the booster's own rule reaches that
@@ -25,6 +26,7 @@ def choose_settings(parameters: dict[str, Any], n_rows: int) -> dict[str, Any]:
     if is_auto("learning_rate"):
         # Twice the rate of a booster for the mean: intervals hardly widen by it.
         settings["learning_rate"] = min(max(0.09 * (n_rows / 5000) ** 0.3, 0.08), 0.3)
+        settings["learning_rate_growth"] = _RATE_GROWTH
     if parameters["n_estimators"] is None and (
         is_auto("early_stopping") or parameters["early_stopping"] is True
     ):

@@ -29,7 +29,7 @@ def learn_spread(
     out of one forest, and the levels at which its rows fall there calibrate all.
     """
     table, weight = rows.table.with_column(centres), rows.weight
-    residuals = scale.residuals(rows.target, centres)
+    residuals = scale.residuals(scale.dither(rows.target, seed), centres)
     shares = spread.rank_shares(residuals, weight, np.average(weight, weights=weight))
     places, bands = spread.stretch(shares), _classify(shares, scale.sides(rows.target))
     n_folds, levels = folds.max() + 1, np.empty(len(folds))

@@ -46,6 +46,18 @@ class TargetScale(NamedTuple):
         nearest = values[np.searchsorted((values[1:] + values[:-1]) / 2, target)]
         return np.where((values[0] < target) & (target < values[-1]), nearest, target)
 
+    def dither(self, target: np.ndarray, seed: int) -> np.ndarray:
+        """Blur a discrete target, by too little to change what `unwarp` rounds it to.
+
+        Whole runs of equal residuals would else pass each other from fold to fold.
+        """
+        if len(self.values) < 2:
+            return target
+        gaps = np.diff(self.values, prepend=-np.inf, append=np.inf)
+        room = np.minimum(gaps[1:], gaps[:-1])[np.searchsorted(self.values, target)]
+        noise = np.random.default_rng([seed, 1]).uniform(-0.3, 0.3, len(target))
+        return target + room * noise * (self.sides(target) != 0)
+
     def sides(self, target: np.ndarray) -> np.ndarray:
         """Return -1 below the pile, 0 on it and 1 above it. Without one, all are 1."""
         return np.sign(target - self.pile) if len(self.pile) else np.ones(len(target))

@@ -14,7 +14,7 @@ _FULL = np.iinfo(np.uint16).max
 _GRID = np.linspace(0, N_CELLS, 16 * N_CELLS + 1)
 # The share of all residuals in each row's distribution. It gives levels of their own
 # to residuals beyond those in a row's leaves, so that calibration can reach them.
-_POOLED = 0.002
+_POOLED = 0.01
 _POOLED_CDF = np.sin(np.linspace(0, np.pi / 2, N_CELLS + 1)) ** 2
 _GRID_SHARES = np.sin(np.linspace(0, np.pi / 2, len(_GRID))) ** 2
 # Calibration is right on average, so half of all fits would cover too little. This
