@@ -44,7 +44,7 @@ def learn_spread(
         forest = kind(
             -(-_N_TREES // n_folds),
             min_samples_leaf=leaf_size,
-            max_features=1 / 3,
+            max_features=0.6,
             random_state=seed + fold,
         )
         leaves = forest.fit(table, bands, ~is_held).apply(table)

@@ -36,7 +36,8 @@ class TargetScale(NamedTuple):
 
     def tame(self, target: np.ndarray) -> np.ndarray:
         """Do as `warp` does, but bring outliers in to the last knots."""
-        return np.interp(target, self.knots, self.warped)
+        # Rounded, or one fold's targets could be too close together for float32.
+        return np.interp(target, self.knots, self.warped).round(12)
 
     def unwarp(self, warped: np.ndarray) -> np.ndarray:
         """Return the nearest values that the target can take."""
