@@ -28,6 +28,7 @@ def _models() -> list[Any]:
         ),
         skensemble.BaggingTree(20, oob_score=True),
         skensemble.BaggingTreeRegressor(5),
+        skensemble.GradientBoostingQuantile(5),
         skensemble.AdaBoostStump(5),
         skensemble.SeedEnsembleLogisticRegression(2),
         skensemble.SeedEnsembleLogisticRegressionCV(grid, n_seeds=2, cv=2),

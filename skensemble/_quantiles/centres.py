@@ -14,6 +14,7 @@ _RATE_GROWTH = 0.006  # a table with much to learn then needs half the rounds
 # These two keep a saved model from growing with the table.
 _MAX_ROUNDS, _MAX_LEAVES = 1000, 64
 _ROWS_FOR_MAX_LEAVES = 64_000  # where the booster's own rule reaches that
+_AMPLE_ROWS, _AMPLE_GROUPS = 120_000, 5000
 
 
 def choose_settings(parameters: dict[str, Any], n_rows: int) -> dict[str, Any]:
@@ -37,6 +38,22 @@ def choose_settings(parameters: dict[str, Any], n_rows: int) -> dict[str, Any]:
     return settings
 
 
+def _set_aside(
+    rows: Observations, seed: int
+) -> tuple[Observations, Observations | None]:
+    """Split off rows for all boosters to hold out, if the table can spare them.
+
+    Their residuals are those of the boosters' mean, which errs less than one does.
+    """
+    n_rows = len(rows.target)
+    if n_rows < _AMPLE_ROWS or (
+        rows.groups is not None and len(np.unique(rows.groups)) < _AMPLE_GROUPS
+    ):
+        return rows, None
+    is_held = deal_folds(rows, max(n_rows // MAX_REFERENCES, 6), seed) == 0
+    return rows.take(np.flatnonzero(~is_held)), rows.take(np.flatnonzero(is_held))
+
+
 class CrossFit:
     """Trains boosters that each hold out a fold of `rows`, or all of `validation`."""
 
@@ -48,8 +65,10 @@ class CrossFit:
         settings: dict[str, Any],
         seeds: np.ndarray,
     ) -> None:
-        self.rows, self.scale, self.settings = rows, scale, settings
         self.seed, *self.seeds = seeds.tolist()
+        if validation is None:
+            rows, validation = _set_aside(rows, self.seed)
+        self.rows, self.scale, self.settings = rows, scale, settings
         self.held_out = rows if validation is None else validation
         n_folds = max(len(self.seeds), MIN_FOLDS)
         self.folds = deal_folds(self.held_out, n_folds, self.seed)

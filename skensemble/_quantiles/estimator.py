@@ -45,7 +45,8 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         that it holds out no longer falls, or after 1,000 rounds.
     n_seeds : int, default=5
         The number of boosters, up to 100. Each holds out its own fold, of as many
-        folds but at least five. With fewer boosters, fewer rows calibrate.
+        folds but at least five. With fewer boosters, fewer rows calibrate. From
+        120,000 rows up, all hold out the same rows.
     learning_rate : float or "auto", default="auto"
         The factor on each tree. ``"auto"`` follows the table's size.
     max_depth : int or None, default=None
@@ -229,7 +230,9 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
 
         def predict(part: slice) -> None:
             rows = table.take(part)
-            centres = sum(b.predict(rows) for b in self._boosters) / len(self._boosters)
+            centres = np.zeros(rows.shape[0])
+            for booster in self._boosters:
+                centres += booster.predict(rows) / len(self._boosters)
             rows = rows.with_column(centres)
             total: Any = sum(
                 spread.LeafCells(*cells).total(forest.apply(rows))

@@ -69,5 +69,5 @@ def learn_spread(
 
 def _classify(shares: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Return a class for each band of residuals on each side, and one for the pile."""
-    cuts = np.quantile(shares[sides != 0], _BANDS) if sides.any() else []
+    cuts = np.quantile(shares[sides != 0], _BANDS) if sides.any() else np.empty(0)
     return (1 + np.searchsorted(cuts, shares)) * sides.astype(np.intp)

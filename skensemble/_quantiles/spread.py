@@ -42,8 +42,8 @@ def tabulate(
     places: np.ndarray, values: np.ndarray, ends: tuple[float, float]
 ) -> np.ndarray:
     """Return the value at each place of a fixed grid, for `look_up`."""
-    xs, ys = [[0], np.sort(places), [N_CELLS]], [ends[:1], np.sort(values), ends[1:]]
-    return np.interp(_GRID, np.concatenate(xs), np.concatenate(ys))
+    xs = np.r_[0, np.sort(places), N_CELLS]
+    return np.interp(_GRID, xs, np.r_[ends[0], np.sort(values), ends[1]])
 
 
 def look_up(table: np.ndarray, places: np.ndarray) -> np.ndarray:

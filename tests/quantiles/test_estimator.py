@@ -175,6 +175,15 @@ def test_a_callback_can_stop_with_a_calibrated_model():
     assert 0.86 < coverage(model, *draw(2000, 1)) < 0.95
 
 
+def test_a_large_table_calibrates_the_mean_of_the_boosters(monkeypatch):
+    monkeypatch.setattr(centres, "_AMPLE_ROWS", 6000)
+    X = draw(9000)[0]
+    y = X[:, 0] * X[:, 1] + X[:, 2]  # without noise, one booster errs far more
+    model = new(100).fit(X[:6000], y[:6000])
+    assert model.n_calibration_rows_ == 1000
+    assert 0.87 < coverage(model, X[6000:], y[6000:]) < 0.93
+
+
 def test_a_saved_model_stops_growing(monkeypatch):
     monkeypatch.setattr(centres, "MAX_REFERENCES", 1000)
     model = new(10, max_leaf_nodes=8)
