@@ -44,7 +44,7 @@ def learn_spread(
         forest = kind(
             -(-_N_TREES // n_folds),
             min_samples_leaf=leaf_size,
-            max_features=0.6,
+            max_features=max(int(0.6 * table.shape[1]), 2),  # one would be no choice
             random_state=seed + fold,
         )
         leaves = forest.fit(table, bands, ~is_held).apply(table)
