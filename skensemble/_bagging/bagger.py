@@ -24,7 +24,9 @@ from .draws import Draws, Sampling
 from .kernels import bootstrap, grower, pairs, sparse_grower
 from .kernels.search import MAX_RANKED
 from .kernels.state import Bag, Grower, Limits, Pending
+from .kernels.targets import MAX_RATED_AGAIN, MIXES
 from .sparse import SparseIndex, plant
+from .targets import SharedTargets
 
 
 class Bagger:
@@ -44,9 +46,14 @@ class Bagger:
             training.X, training.target, training.weight, groups
         )
         self.draws = Draws(training, rows, sampling, groups)
-        target = training.target[rows.first]
+        self.targets, target = (
+            SharedTargets(training, rows),
+            rows.target_keys[rows.first],
+        )
         order = np.argsort(target, kind="stable") if limits.n_classes else slice(None)
-        self.scale = 1.0 if training.n_classes else target_scale(target)
+        self.scale = (
+            1.0 if training.n_classes or self.targets.n else target_scale(target)
+        )
         self.target = target[order] / self.scale
         self.starts, self.stops = rows.starts[order], (rows.starts + rows.copies)[order]
         self.data = bin_for_training(training, rows, bins, rows.first[order], workers)
@@ -82,13 +89,17 @@ class Bagger:
         n_leaves = min(n_rows, 2 ** min(self.limits.max_depth, 31))
         n_words = n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any())
         n_values = min(n_leaves, n_rows // 2) * n_classes if n_classes else n_leaves
+        targets = self.targets.allocate()
+        n_values = n_leaves * targets.n + MIXES if targets.n else n_values
+        n_planes = len(targets.stats) or n_classes
         tree = empty_forest(1, 2 * n_leaves, n_words, 1 + n_values)
         tree.values[0] = 1
         bag = Bag(*(np.empty((2, n_padded), t) for t in ("u4", "f4", "f8")))
         if self.index:
-            return self.index.allocate(self.limits, self.sizes, tree, bag)
+            return self.index.allocate(targets, self.limits, self.sizes, tree, bag)
         return Grower(
             data=self.data,
+            targets=targets,
             limits=self.limits,
             sizes=self.sizes,
             first_categorical=int(np.sum(~self.bins.categorical)),
@@ -100,23 +111,23 @@ class Bagger:
             marks=np.zeros(n_columns // 64 + 1, np.uint64),
             stats=np.empty(n_padded * WIDE, np.int32),
             planes=np.zeros(n_padded, np.int16),
-            cells=aligned_zeros(histogram_size(N_BINS, n_classes), np.int32),
+            cells=aligned_zeros(histogram_size(N_BINS, n_planes), np.int32),
             gathered=pairs.Pairs(
-                aligned_zeros((MAX_RANKED, LANES), np.uint8),
+                aligned_zeros((max(MAX_RANKED, MAX_RATED_AGAIN), LANES), np.uint8),
                 aligned_zeros((pairs.MAX_ROWS, LANES), np.float32),
                 pairs.RowStats.array(pairs.MAX_ROWS),
             ),
             ranks=aligned_zeros((MAX_RANKED, LANES), np.uint8),
             counting=np.arange(MAX_RANKED, dtype=np.uint32),
             sides=aligned_zeros((2, N_BINS), np.uint8),
-            scratch=search_scratch(n_classes),
+            scratch=search_scratch(n_planes),
         )
 
     def _prepare_predictions(
         self, forest: Forest, workers: Workers
     ) -> Callable[[int, np.ndarray], None]:
         """Bin all rows. Make a function that adds one tree's outputs to scores."""
-        X, is_single = self.training.X, self.limits.n_classes == 0
+        X, is_single = self.training.X, self.training.n_outputs == 1
         if self.index:
             table = bin_entries(X, self.bins, slice(None))
             return lambda k, out: add_sparse_trees(forest, range(k, k + 1), table, out)
@@ -131,7 +142,7 @@ class Bagger:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """From tree `first` on, yield the rows that each missed, and its outputs."""
         add = self._prepare_predictions(forest, workers)
-        shape = max(self.limits.n_classes, 1), len(self.training.target)
+        shape = self.training.n_outputs, len(self.training.target)
 
         def predict(tree: int) -> tuple[np.ndarray, np.ndarray]:
             is_out = np.ones(shape[1], bool)

@@ -25,10 +25,11 @@ from .._inputs.parameters import (
 )
 from .._inputs.seeds import member_seeds
 from .._simd.arrays import blocks
-from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble, both_classes
+from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble, both_classes, each_label
 from .._tree.forest import count_trees, join
 from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
+from .._tree.links import by_row
 from .._tree.training import TrainingSet, feature_shares
 from .bagger import Bagger
 from .draws import Sampling
@@ -70,6 +71,7 @@ _documented = shared_docs(
 
 
 class _Bagging(TreeEnsemble):
+    _takes_several_targets = True
     _tally: tuple[Any, ...] | None = None
     """The out-of-bag sums so far, from which a warm start goes on."""
 
@@ -128,7 +130,7 @@ class _Bagging(TreeEnsemble):
 
         Parameters
         ----------
-        $training
+        $training_on_several
         groups : array-like of shape (n_samples,), default=None
             Each row's cluster. Trees draw whole clusters, so that a row is scored
             out of bag by trees that saw none of its own.
@@ -163,7 +165,7 @@ class _Bagging(TreeEnsemble):
             max_depth=int(self.max_depth or 2**31),
             min_rows=int(self.min_samples_leaf),
             n_candidates=self._count_candidates(self.max_features),
-            n_classes=self._n_outputs if self._n_outputs > 1 else 0,
+            n_classes=self._n_outputs if self._n_outputs > self.n_targets_ else 0,
         )
 
     def _grow(
@@ -256,7 +258,9 @@ class _Bagging(TreeEnsemble):
         self.oob_scores_, self.oob_score_ = np.array(scores), scores[-1]
         means = sums / np.where(votes > 0, votes, np.nan)
         if classes is None:
-            self.oob_prediction_ = means[0]
+            self.oob_prediction_ = by_row(means)
+        elif self.n_targets_ > 1:
+            self.oob_decision_function_ = np.stack(each_label(means), axis=-1)
         else:
             self.oob_decision_function_ = both_classes(means)
 
@@ -302,11 +306,12 @@ class BaggingTree(ClassifierMixin, _Bagging):
 
     Attributes
     ----------
-    $classes
+    classes_ : ndarray of shape (n_classes,), or a list of them
+        The labels, sorted. With several labels, 0 and 1 for each.
     $attributes
     oob_decision_function_ : ndarray of shape (n_samples, n_classes)
         Out-of-bag probabilities; NaN for a row that every tree saw. Set with
-        `oob_score`.
+        `oob_score`. With several labels, the shape is (n_samples, 2, n_targets).
     $tree_attributes
 
     Examples
@@ -340,31 +345,48 @@ class BaggingTree(ClassifierMixin, _Bagging):
     ) -> None:
         self._keep_parameters(locals())
 
+    def _learn_labels(self, y: Any, n_rows: int) -> np.ndarray:
+        labels = super()._learn_labels(y, n_rows)
+        self.classes_ = [np.array([0, 1], self._label_type) for _ in labels.T]
+        return labels
+
+    def _to_labels(self, shares: np.ndarray) -> np.ndarray:
+        if self.n_targets_ > 1:
+            return by_row(shares > 0.5).astype(self._label_type)
+        if self._n_outputs == 1:
+            return self.classes_[(shares[..., 0, :] > 0.5).view(np.uint8)]
+        return self.classes_[shares.argmax(axis=-2)]
+
+    def _to_probabilities(self, shares: np.ndarray) -> Any:
+        return each_label(shares) if self.n_targets_ > 1 else both_classes(shares)
+
     @_documented
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class.
 
         $returns_labels
         """
-        chosen = self.predict_proba(X).argmax(axis=-1)
-        return self.classes_[chosen]
+        return self._to_labels(self._mean(X))
 
     @_documented
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Any:
         """Predict the trees' mean probabilities.
+
+        With several labels, a list holds such an array for each.
 
         $returns_probabilities
         """
-        return both_classes(self._mean(X))
+        return self._to_probabilities(self._mean(X))
 
     @_documented
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
         """Predict the logarithms of the trees' mean probabilities.
 
         $returns_probabilities
         """
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            logs = np.log(self.predict_proba(X))
+        return list(logs) if self.n_targets_ > 1 else logs
 
     @_documented
     def predict_members(self, X: Any) -> np.ndarray:
@@ -372,18 +394,15 @@ class BaggingTree(ClassifierMixin, _Bagging):
 
         $returns_members
         """
-        outputs = self._members(X)
-        if self._n_outputs == 1:
-            return self.classes_[(outputs[:, 0] > 0.5).view(np.uint8)]
-        return self.classes_[outputs.argmax(axis=1)]
+        return self._to_labels(self._members(X))
 
     @_documented
-    def predict_proba_members(self, X: Any) -> np.ndarray:
+    def predict_proba_members(self, X: Any) -> Any:
         """Predict each tree's probabilities.
 
         $returns_member_probabilities
         """
-        return both_classes(self._members(X))
+        return self._to_probabilities(self._members(X))
 
 
 @public
@@ -402,7 +421,7 @@ class BaggingTreeRegressor(RegressorMixin, _Bagging):
     Attributes
     ----------
     $attributes
-    oob_prediction_ : ndarray of shape (n_samples,)
+    oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
         Out-of-bag predictions; NaN for a row that every tree saw. Set with
         `oob_score`.
     $tree_attributes
@@ -422,7 +441,7 @@ class BaggingTreeRegressor(RegressorMixin, _Bagging):
 
         $returns_values
         """
-        return self._mean(X)[0]
+        return by_row(self._mean(X))
 
     @_documented
     def predict_members(self, X: Any) -> np.ndarray:
@@ -430,4 +449,4 @@ class BaggingTreeRegressor(RegressorMixin, _Bagging):
 
         $returns_members
         """
-        return self._members(X)[:, 0]
+        return by_row(self._members(X))

@@ -10,7 +10,8 @@ from sklearn.metrics import get_scorer
 
 from .._core.scores import usual_score
 from .._inputs.weights import check_weights
-from .._tree.base import both_classes
+from .._tree.base import both_classes, each_label
+from .._tree.links import by_row
 
 _WANTS_PROBABILITIES = {"y_score", "y_proba", "y_prob"}
 
@@ -35,11 +36,25 @@ class _Classified(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
 
+class _Labelled(_Classified):
+    """Does so for several labels, given each one's probability as X."""
+
+    def predict_proba(self, probabilities: np.ndarray) -> Any:
+        return each_label(probabilities.T)
+
+    def predict(self, probabilities: np.ndarray) -> np.ndarray:
+        return (probabilities > 0.5).astype(np.intp)
+
+
 def make_scorer(
     metric: Any, target: np.ndarray, sample_weight: Any, classes: Any
 ) -> Callable[[np.ndarray, np.ndarray], float]:
     """Make `score(sums, votes)`, which rates the rows that have a prediction."""
-    model = _Regressed() if classes is None else _Classified(classes)
+    has_codes = classes is not None and target.ndim == 1
+    kind = _Classified if has_codes else _Labelled
+    model = _Regressed() if classes is None else kind(classes)
+    if classes is not None and not has_codes:
+        target = target.astype(np.intp)
     rate, weight = None, check_weights(sample_weight, len(target))
     if not isinstance(metric, bool | np.bool_):
         rate = _as_scorer(metric)
@@ -57,11 +72,11 @@ def make_scorer(
             if is_weighted and weight is not None
             else {}
         )
-        predictions = outputs[0] if classes is None else both_classes(outputs)
+        predictions = both_classes(outputs) if has_codes else by_row(outputs)
         if rate is not None:
-            truth = truth if classes is None else classes[truth]
+            truth = classes[truth] if has_codes else truth
             return float(rate(model, predictions, truth, **options))
-        chosen = predictions if classes is None else predictions.argmax(axis=1)
+        chosen = predictions.argmax(axis=1) if has_codes else model.predict(predictions)
         classify = classes is not None
         return usual_score(
             truth, chosen, options.get("sample_weight"), classify=classify
@@ -88,7 +103,7 @@ def _as_scorer(metric: Any) -> Callable[..., float]:
     def scorer(model: Any, predictions: Any, truth: Any, **options: Any) -> float:
         if not _WANTS_PROBABILITIES.intersection(names[1:2]):
             predictions = model.predict(predictions)
-        elif predictions.shape[1] == 2:
+        elif truth.ndim == 1 and predictions.shape[1] == 2:
             predictions = predictions[:, 1]
         return metric(truth, predictions, **options)
 

@@ -9,6 +9,7 @@ from .._tree.kernels.tails import COLUMN_SHIFT
 from .._tree.sparse import by_group, find_tails
 from .kernels.sparse_search import SparseGrower, Tally, Tip
 from .kernels.state import Bag, Limits
+from .kernels.targets import Targets
 
 _OUT_OF_BAG = 2**32 - 1
 
@@ -23,11 +24,17 @@ class SparseIndex:
         self.row_starts, self.row_keys = by_group(tails.rows, tails.keys, n_rows)
 
     def allocate(
-        self, limits: Limits, sizes: np.ndarray, tree: Forest, bag: Bag
+        self,
+        targets: Targets,
+        limits: Limits,
+        sizes: np.ndarray,
+        tree: Forest,
+        bag: Bag,
     ) -> SparseGrower:
         """Return one thread's state. Memory that stays unwritten costs nothing."""
         return SparseGrower(
             tails=self.tails,
+            targets=targets,
             column_starts=self.column_starts,
             row_starts=self.row_starts,
             row_keys=self.row_keys,
@@ -39,6 +46,7 @@ class SparseIndex:
             places=np.empty(len(self.row_starts) - 1, np.uint32),
             pending=Tally.array(MAX_PENDING),
             class_totals=np.zeros((MAX_PENDING, limits.n_classes)),
+            target_totals=np.zeros((MAX_PENDING, len(targets.factors))),
             gathered=np.empty((2, len(self.row_keys) + 1), np.int64),
             counters=np.empty(256, np.int64),
             best=Tip.new(),

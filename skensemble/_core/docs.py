@@ -21,8 +21,14 @@ _PASSAGES = {
     "training": """$X
 y : array-like of shape (n_samples,)
     The target.
-sample_weight : array-like of shape (n_samples,), default=None
+$sample_weight""",
+    "sample_weight": """sample_weight : array-like of shape (n_samples,), default=None
     Weights, of any scale. A row of weight 0 is left out.""",
+    "training_on_several": """$X
+y : array-like of shape (n_samples,) or (n_samples, n_targets)
+    The target, or several that share each tree. For a classifier, those are
+    labels: a dense or sparse matrix of 0 and 1.
+$sample_weight""",
     "fit": "Parameters\n----------\n$training\n\n$returns_self",
     "returns_self": "Returns\n-------\nself\n    The fitted model.",
     "class_weight": """class_weight : dict, "balanced" or None, default=None
@@ -45,6 +51,9 @@ n_jobs : int or None, default=None
     "tree_attributes": """categories_ : list of length n_features
     The levels of each categorical feature, and None for a numeric one. Ordered
     levels are in their order; if they are rising numbers, the feature is numeric.
+n_targets_ : int
+    The number of columns of y. If there are several, they are the last axis of
+    each prediction.
 n_features_in_ : int
     The number of features seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features,)

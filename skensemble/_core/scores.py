@@ -16,7 +16,13 @@ def usual_score(
 ) -> float:
     """Score clean arrays. scikit-learn's checks would cost more than a small fit."""
     if classify:
-        return float(np.average(predicted == y, weights=weight))
+        is_right = (predicted == y).all(axis=1) if y.ndim == 2 else predicted == y
+        return float(np.average(is_right, weights=weight))
+    if y.ndim == 2:
+        columns = zip(y.T, predicted.T, strict=True)
+        return float(
+            np.mean([usual_score(*c, weight, classify=False) for c in columns])
+        )
     error = np.average((predicted - y) ** 2, weights=weight)
     variance = np.average((y - np.average(y, weights=weight)) ** 2, weights=weight)
     return float(1 - error / variance if variance else error == 0)

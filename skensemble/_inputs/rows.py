@@ -37,12 +37,16 @@ class DistinctRows:
         groups: np.ndarray | None = None,
         hashes: np.ndarray | None = None,
     ) -> None:
-        self._X, self._target = X, target
+        self._X, self._targets = X, target.reshape(len(target), -1)
+        self.target_keys = (
+            target if target.ndim == 1 else (hash_table(target) >> 11) / 2**53
+        )
+        """Each row's target; for several, a number that is equal where they all are."""
         self._hashes = hash_table(X) if hashes is None else hashes
         keys = self._hashes.copy()
         if groups is not None:
             hash_column(read_only(groups + 1, np.float64), -2, keys)
-        hash_column(read_only(target, np.float64), -1, keys)
+        hash_column(read_only(self.target_keys, np.float64), -1, keys)
         order = np.argsort(keys)
         self.order = order = order if weight is None else order[weight[order] > 0]
         """Every row with weight, copies side by side."""
@@ -89,11 +93,10 @@ class DistinctRows:
         n_kinds = np.sum(~twins) + len(np.unique(hashes[twins]))
         explained = twins | (twins.all() or is_crowded(self._X, first[kinds], n_kinds))
         if twins.any():
-            values, counts = np.unique_counts(self._target[first])
-            sample = np.arange(0, len(values), len(values) // SAMPLE + 1)
-            if not is_crowded(values[:, None], sample, len(values)):
-                own = np.searchsorted(values, self._target[first[twins]])
-                explained[twins] = counts[own] > 1
+            _, examples, own, counts = np.unique_all(self.target_keys[first])
+            sample = first[examples[:: len(counts) // SAMPLE + 1]]
+            if not is_crowded(self._targets, sample, len(counts)):
+                explained[twins] = counts[own[twins]] > 1
         towers = self.weight > COPIES_PER_DRAW * np.median(self.weight)
         return explained | (towers & (towers.sum() <= 3))
 

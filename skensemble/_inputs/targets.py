@@ -6,11 +6,18 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from .text import refuse_quantities
 
-MAX_CLASSES = 1000
+MAX_CLASSES = MAX_TARGETS = 1000
+
+
+def count_targets(y: Any) -> int:
+    """Return the columns of a 2-D `y`, or else 1."""
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, dtype=object).shape
+    return shape[1] if len(shape) == 2 and shape[1] else 1
 
 
 def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
@@ -28,6 +35,7 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if isinstance(y, list | tuple) and len({isinstance(value, str) for value in y}) > 1:
         y = np.array(y, dtype=object)  # NumPy would turn NaN into the text "nan"
     if not (type(y) is np.ndarray and y.ndim == 1):
+        _refuse_several(y, name)
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise ValueError(
@@ -45,6 +53,15 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
             f"Input {name} contains NaN, infinity or a missing value. Drop those rows."
         )
     return y
+
+
+def _refuse_several(y: Any, name: str) -> None:
+    if (n_targets := count_targets(y)) > 1 and name == "y":
+        raise ValueError(
+            f"y should be a 1d array here, but has {n_targets} columns. Only forests "
+            "and gradient boosting take several targets. Take one at a time, as "
+            "scikit-learn's MultiOutputRegressor and MultiOutputClassifier do."
+        )
 
 
 def _from_objects(y: np.ndarray, name: str) -> np.ndarray:
@@ -70,6 +87,35 @@ def check_regression_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
         ) from None
     if np.abs(y).max() > 1e150:
         raise ValueError(f"{name} has values beyond 1e150, whose squares overflow.")
+    return y
+
+
+def _check_columns(y: Any, n_rows: int, name: str, check: Any) -> np.ndarray:
+    """Apply the check of one target to each column of an array, frame or matrix."""
+    if (n_targets := count_targets(y)) > MAX_TARGETS:
+        raise ValueError(
+            f"{name} has {n_targets:,} targets and the limit is {MAX_TARGETS:,}."
+        )
+    y = y.toarray() if sparse.issparse(y) else y
+    y = y if np.ma.isMaskedArray(y) else np.asarray(y)
+    columns = [check(y[:, k], n_rows, f"{name}[:, {k}]") for k in range(n_targets)]
+    return np.array(columns).T
+
+
+def check_regression_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Return several finite float64 targets, (rows, targets)."""
+    return _check_columns(y, n_rows, name, check_regression_target)
+
+
+def check_indicators(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Return a matrix of 0 and 1, (rows, labels), in the type that it has."""
+    y = _check_columns(y, n_rows, name, check_target)
+    if y.dtype.kind not in "biuf" or np.any((y != 0) & (y != 1)):
+        raise ValueError(
+            f"Unknown label type: {name} has several columns, so it must hold only 0 "
+            "and 1, as MultiLabelBinarizer gives. For several targets of other "
+            "classes, use MultiOutputClassifier; for numbers, a regressor."
+        )
     return y
 
 

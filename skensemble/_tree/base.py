@@ -14,7 +14,13 @@ from .._core.workers import Workers
 from .._inputs.mixed import count_unordered, learn_table, read_table, upgrade_reading
 from .._inputs.names import fitted_names
 from .._inputs.parameters import FRACTION, NONE, Rule, integer, one_of
-from .._inputs.targets import check_regression_target, encode_classes
+from .._inputs.targets import (
+    check_indicators,
+    check_regression_target,
+    check_regression_targets,
+    count_targets,
+    encode_classes,
+)
 from .._inputs.weights import apply_class_weight, check_weights
 from .._simd.arrays import read_only
 from .binning import find_bins
@@ -61,14 +67,26 @@ class TreeEnsemble(Ensemble):
     n_estimators: Any
     _n_classes = 0
     """Saved apart from `classes_`, to notice if that is damaged."""
+    _takes_several_targets: Any = False
+    n_targets_: int
+    classes_: Any
     max_bins: Any
     n_jobs: int | None
     _bins: tuple[np.ndarray, ...]
     _forest: tuple[np.ndarray, ...]
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self._takes_several_targets
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = self._takes_several_targets
+        return tags
+
     @property
     def _n_outputs(self) -> int:
-        """One output serves regression and two classes."""
+        """One output serves a regression, a label, or two classes."""
+        if self.n_targets_ > 1:
+            return self.n_targets_
         n_classes = len(getattr(self, "classes_", ()))
         return n_classes if n_classes > 2 else 1
 
@@ -115,6 +133,10 @@ class TreeEnsemble(Ensemble):
                 f"With warm_start, n_estimators={self.n_estimators} must be at least "
                 f"the {n_grown} that are already grown."
             )
+        if count_targets(y) != self.n_targets_:
+            raise ValueError(
+                f"With warm_start, y must keep its {self.n_targets_} column(s)."
+            )
         X = read_table(self, X, must_know=True)
         classes = getattr(self, "classes_", None)
         training = self._with_target(X, y, check_weights(sample_weight, X.shape[0]))
@@ -129,10 +151,14 @@ class TreeEnsemble(Ensemble):
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
         n_rows = X.shape[0]
         n_levels = count_unordered(self)
+        self.n_targets_ = count_targets(y) if self._takes_several_targets else 1
         if not is_classifier(self):
-            return TrainingSet(
-                X, check_regression_target(y, n_rows), weight, n_levels, 0
-            )
+            is_one = self.n_targets_ == 1
+            check = check_regression_target if is_one else check_regression_targets
+            return TrainingSet(X, check(y, n_rows), weight, n_levels, 0)
+        if self.n_targets_ > 1:
+            labels = self._learn_labels(y, n_rows)
+            return TrainingSet(X, labels, weight, n_levels, 0, is_multilabel=True)
         self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
         self._n_classes = len(self.classes_)
         class_weight = getattr(self, "class_weight", None)
@@ -142,6 +168,18 @@ class TreeEnsemble(Ensemble):
             None if combined is weight else after / after.sum() / before * before.sum()
         )
         return TrainingSet(X, codes, combined, n_levels, len(self.classes_), factors)
+
+    def _learn_labels(self, y: Any, n_rows: int) -> np.ndarray:
+        """Check a matrix of labels, and set `classes_` to their positions."""
+        labels = check_indicators(y, n_rows)
+        if getattr(self, "class_weight", None) is not None:
+            raise ValueError(
+                "class_weight needs one class a row, and y has several labels. Pass "
+                "sample_weight."
+            )
+        self.classes_, self._n_classes = np.arange(self.n_targets_), self.n_targets_
+        self._label_type = labels.dtype.str
+        return labels.astype(np.uint8)
 
     def _choose_bins(self, training: TrainingSet) -> int:
         return int(self.max_bins)
@@ -209,6 +247,8 @@ class TreeEnsemble(Ensemble):
         super()._upgrade_format_1()
         upgrade_reading(self)
         self._n_classes = len(getattr(self, "classes_", ()))
+        if hasattr(self, "_forest"):
+            self.n_targets_ = 1
 
     def _check_loaded(self) -> None:
         if not hasattr(self, "_forest"):
@@ -225,6 +265,8 @@ class TreeEnsemble(Ensemble):
         forest, bins, n = Forest(*self._forest), Bins(*self._bins), self.n_features_in_
         return (
             len(self.categories_) == n
+            and self.n_targets_ >= 1
+            and (self.n_targets_ == 1 or self._n_classes in (0, self.n_targets_))
             and len(getattr(self, "classes_", ())) == self._n_classes != 1
             and is_sound(forest, bins, n, self._n_outputs, self._one_output_a_tree)
         )
@@ -235,3 +277,8 @@ def both_classes(second: np.ndarray) -> np.ndarray:
     if second.shape[-2] == 1:
         second = np.concatenate([1 - second, second], axis=-2)
     return np.ascontiguousarray(np.swapaxes(second, -1, -2))
+
+
+def each_label(shares: np.ndarray) -> list[np.ndarray]:
+    """Turn outputs (..., labels, rows) into each label's `both_classes`."""
+    return [both_classes(shares[..., k : k + 1, :]) for k in range(shares.shape[-2])]

@@ -28,11 +28,14 @@ def doubt_by_column(
         if np.maximum(sizes - 1, 0).mean() > 0.1:  # fewer repeats change little
             counts = np.where(rows.by_chance, np.maximum(sizes, 1), 1)
         test = _classes if training.n_classes else _numbers
+        targets = training.target[first].reshape(len(first), -1).T
+        # The best of several targets' evidence is higher by chance alone.
+        limits = np.sqrt(np.square([_UNCLEAR, _CLEAR]) + 2 * np.log(len(targets)))
         for j in features:
             codes = np.fmax(X[j][first] + 1, 0).astype(np.intp)
-            statistic, freedom = test(codes, training.target[first], counts)
+            statistic, freedom = max(test(codes, y, counts) for y in targets)
             evidence = (statistic - freedom) / np.sqrt(2 * max(freedom, 1))
-            doubts[j] = np.interp(evidence, [_UNCLEAR, _CLEAR], [1, 0])
+            doubts[j] = np.interp(evidence, limits, [1, 0])
     return doubts[bins.feature]
 
 

@@ -21,6 +21,13 @@ def both_logits(scores: np.ndarray) -> np.ndarray:
     return scores[..., 0, :, None] * _SIGNS
 
 
+def by_row(scores: np.ndarray) -> np.ndarray:
+    """Return a copy that is (..., rows) for one output, else (..., rows, outputs)."""
+    if scores.shape[-2] == 1:
+        return scores[..., 0, :].copy()
+    return np.swapaxes(scores, -1, -2).copy()
+
+
 def _softmax(scores: np.ndarray) -> np.ndarray:
     shares = scores - scores.max(axis=-2, keepdims=True)
     np.exp(shares, out=shares)
@@ -28,7 +35,7 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
     return np.swapaxes(shares, -1, -2)
 
 
-IDENTITY = Link("identity", lambda scores: scores[..., 0, :].copy())
+IDENTITY = Link("identity", by_row)
 SIGMOID = Link("sigmoid", lambda scores: expit(both_logits(scores)))
 SOFTMAX = Link("softmax", _softmax)
 EXPONENTIAL = Link("exponential", lambda scores: np.exp(scores[..., 0, :]))

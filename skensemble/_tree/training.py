@@ -12,19 +12,31 @@ _MAX_DOMINANCE = 1000  # past it, lighter rows would vanish in 32-bit sums
 _LEAST_ROWS_A_CLASS = 16
 _MAX_TOTAL = 2.0**29  # counts are summed in int32
 _LEAST = 1e-15  # and products of two weights taken in float32
+_LEAST_RANGE = 1e-280
 
 
 class TrainingSet(NamedTuple):
-    """A checked table with its target, whose classes are codes."""
+    """A checked table with its target, whose classes are codes.
+
+    Several targets, or labels as 0 and 1, have the shape (rows, targets).
+    """
 
     X: Any
     target: np.ndarray
     weight: np.ndarray | None
     n_levels: Sequence[int | None]
     n_classes: int
-    """0 for regression."""
+    """0 for regression and for several labels."""
     class_factors: np.ndarray | None = None
     """By how much class weights raised each class's share of the weight."""
+    is_multilabel: bool = False
+
+    @property
+    def n_outputs(self) -> int:
+        """One output serves a regression, a label, or two classes."""
+        if self.target.ndim == 2:
+            return self.target.shape[1]
+        return self.n_classes if self.n_classes > 2 else 1
 
     def factors_of(self, rows: np.ndarray) -> np.ndarray | float:
         """Return the part of some rows' weight that class weights gave them."""
@@ -66,6 +78,15 @@ def _are_whole(values: np.ndarray) -> bool:
 def target_scale(target: np.ndarray) -> float:
     """Return a power of two near the largest value, to keep squares in range."""
     return float(np.ldexp(1.0, np.frexp(np.abs(target).max())[1]))
+
+
+def target_spreads(targets: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each column's standard deviation, or 1 if it is constant."""
+    ranges = np.maximum(np.ptp(targets, axis=0), _LEAST_RANGE)
+    shares = (targets - targets[0]) / ranges  # their squares cannot underflow
+    shares -= np.average(shares, 0, weight)
+    spreads = np.sqrt(np.average(shares**2, 0, weight)) * ranges
+    return np.where(spreads > 0, spreads, 1.0)
 
 
 def feature_shares(gains: np.ndarray, bins: Bins, n_features: int) -> np.ndarray:

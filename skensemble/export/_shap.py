@@ -18,7 +18,8 @@ def to_shap(model: Any, *, interventional: bool = False) -> dict[str, Any]:
     """Return the dict that `shap.TreeExplainer` takes in place of a model.
 
     SHAP values then add up to `predict` for a regressor, to `predict_proba` for
-    `BaggingTree`, and to `decision_function` for a boosted classifier.
+    `BaggingTree`, and to `decision_function` for a boosted classifier. With several
+    labels, a forest's add up to each one's probability.
 
     Parameters
     ----------
@@ -75,13 +76,13 @@ def _units(model: Any) -> tuple[str, str | None]:
 
     SHAP knows no softmax, and takes its log loss from log-odds only.
     """
+    if holds_votes(model):
+        return "probability", None
+    if model._n_outputs > 1:
+        return "raw_value", None
     if not hasattr(model, "classes_"):
         is_squared = getattr(model, "loss", "squared_error") == "squared_error"
         return "raw_value", "squared_error" if is_squared else None
-    if holds_votes(model):
-        return "probability", None
-    if len(model.classes_) > 2:
-        return "raw_value", None
     return "log_odds", "binary_crossentropy"
 
 

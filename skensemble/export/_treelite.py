@@ -15,7 +15,8 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     """Convert a tree model to a `treelite.Model`.
 
     It predicts what `predict` does for a regressor and `predict_proba` for a
-    classifier; for a boosted one of two classes, the second class's alone.
+    classifier; for a boosted one of two classes, the second class's alone, and
+    likewise for each of several labels.
 
     Treelite takes numbers only. Give it a categorical feature as it is if its levels
     are whole numbers from 0 to 2**24, and otherwise as positions in `categories_`.
@@ -60,21 +61,22 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     by_class = width > 1 and model._one_output_a_tree and not holds_votes(model)
     outputs = [k % width if by_class else -(width > 1) for k in range(len(trees))]
     task, link = "kRegressor", getattr(model, "_link", IDENTITY).name
-    if width > 1:
-        task, link = (
-            "kMultiClf",
-            "identity_multiclass" if holds_votes(model) else "softmax",
-        )
-    elif hasattr(model, "classes_"):
+    if width > model.n_targets_:
+        task = "kMultiClf"
+        link = "identity_multiclass" if holds_votes(model) else "softmax"
+    elif hasattr(model, "classes_") and not holds_votes(model):
         task, link = "kBinaryClf", "sigmoid"
-    leaf_shape = (1, 1 if by_class else width)
+    n_classes = [width // model.n_targets_] * model.n_targets_
+    leaf_shape = (1, 1) if by_class else (model.n_targets_, n_classes[0])
+    zeros = [0] * len(trees)
+    targets, classes = (zeros, outputs) if model.n_targets_ == 1 else (outputs, zeros)
     builder = treelite.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=treelite.Metadata(
-            model.n_features_in_, task, False, 1, [width], leaf_shape
+            model.n_features_in_, task, False, model.n_targets_, n_classes, leaf_shape
         ),
-        tree_annotation=treelite.TreeAnnotation(len(trees), [0] * len(trees), outputs),
+        tree_annotation=treelite.TreeAnnotation(len(trees), targets, classes),
         postprocessor=treelite.PostProcessorFunc(link),
         base_scores=[0.0] * width,
     )

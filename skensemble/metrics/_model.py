@@ -40,6 +40,12 @@ class Model:
                 )
         self.final = model
         self.name = type(model).__name__
+        if getattr(model, "n_targets_", 1) > 1:
+            raise ValueError(
+                f"skensemble.metrics takes models of one target, and this {self.name} "
+                f"has {model.n_targets_}. Pass one column of y and of its predictions "
+                "to prediction_score_interval."
+            )
         self.classes = np.asarray(model.classes_) if is_classifier(model) else None
         self.n_seeds = len(model.seeds_) if self.has("seeds_", "predict_members") else 0
         self.member = "tree" if getattr(model, "members_are_trees", False) else "seed"

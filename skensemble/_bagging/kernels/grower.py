@@ -39,6 +39,7 @@ from ..._tree.kernels.split import Node, plain_node
 from . import pairs
 from .search import split_by_histograms, split_by_pairs, split_two
 from .state import Bag, Grower
+from .targets import quantize_mixes, write_means
 
 _WORK_PER_CALL = 2**27
 _IN_CACHE = 256
@@ -144,7 +145,11 @@ def write_leaf(g: Grower, node: int, own: Bag, n: int, summary: Summary) -> None
     """Store a leaf. Value 0 is the 1.0 that all leaves of one class share."""
     tree, n_classes, target = g.tree, g.limits.n_classes, own.target
     start = tree.starts[1, VALUES]
-    if n_classes == 0:
+    if g.targets.n:
+        tree.nodes[node, RULE] = ALL_OUTPUTS
+        write_means(g.targets, own.rows[:n], own.weight, tree.values[start:])
+        tree.starts[1, VALUES] += g.targets.n
+    elif n_classes == 0:
         tree.nodes[node, RULE] = 0
         tree.values[start] = target[0] + summary.excess / summary.weight
         tree.starts[1, VALUES] += 1
@@ -170,18 +175,28 @@ def _prepare(
     """Fill `g.stats`. Return the node, and the impurity that a gain of 1 is."""
     # Two classes split as their codes would in a regression.
     n_classes = summary.n_runs if g.limits.n_classes and summary.n_runs > 2 else 0
+    n_classes = len(g.targets.stats) or n_classes  # mixes are searched as classes are
     width = WIDE if len(g.sizes) and not n_classes else NARROW
     gradient, hessian, count = _quantize(g, own, n, summary, width, n_classes > 0)
     unit = summary.squared_spread / FULL_SCALE**2 / summary.weight
     impurity = FULL_SCALE**2  # in the search's units, for one degree of freedom
-    if n_classes:
+    min_rows, pivot = g.limits.min_rows, to_index(key, n_classes)
+    if g.targets.n:
+        whole, totals = summary.weight, g.scratch.class_totals
+        scale, variance, pivot = quantize_mixes(
+            g.targets, own.rows[:n], own.weight, whole, key, totals
+        )
+        for k in range(g.targets.n):
+            g.targets.signed[k] *= scale * whole / gradient
+        unit = (gradient / scale) ** 2 / whole
+        impurity = variance * whole / unit
+    elif n_classes:
         _number_classes(g, own.target[:n])
         unit, impurity = summary.weight, 1 / (n_classes - 1)
         for total in g.scratch.class_totals[:n_classes]:
             impurity -= (total / gradient) ** 2 / (n_classes - 1)
     elif g.limits.n_classes:
         unit *= 2 / (own.target[n - 1] - own.target[0]) ** 2
-    min_rows, pivot = g.limits.min_rows, to_index(key, n_classes)
     chance_gain = impurity / max(n, summary.weight / _MEAN_COUNT)
     sums = gradient, hessian, count
     return plain_node(*sums, width, min_rows, n_classes, pivot, chance_gain), unit
@@ -193,12 +208,13 @@ def _search(
 ) -> tuple[float, int, int]:
     """Return the best split's decrease in impurity, or less than 0, column and rule."""
     rows, weight, target = own
-    if n == 2 and not len(g.sizes):
+    is_plain = not len(g.sizes) and not g.targets.n
+    if n == 2 and is_plain:
         column, rule = split_two(g, own, key)
         if column >= 0:
             distance = 2.0 if g.limits.n_classes else (target[0] - target[1]) ** 2
             return distance * weight[0] * weight[1] / summary.weight, column, rule
-    if n <= pairs.MAX_ROWS and not len(g.sizes):
+    if n <= pairs.MAX_ROWS and is_plain:
         pivot = target[to_index(key, n)] if g.limits.n_classes else -1.0
         squares, unit = pairs.write_stats(weight, target, n, pivot, g.gathered.stats)
         gain, column, rule = split_by_pairs(g, rows[:n], summary.weight, squares, key)
@@ -235,7 +251,8 @@ def grow(state: Grower, seed: np.uint64, n_pending: int) -> int:
         own = Bag(
             bag.rows[copy][start:], bag.weight[copy][start:], bag.target[copy][start:]
         )
-        work += (n + 32) * (limits.n_candidates + 16 + 2 * limits.n_classes)
+        n_cells = limits.n_candidates * (1 + len(g.targets.stats))
+        work += (n + 32) * (n_cells + 16 + 2 * limits.n_classes + g.targets.n)
         summary = Summary(np.float64(own.weight[0]), 0.0, 0.0, 1)
         if n > 1:
             summary = summarize(own.weight, own.target, n)

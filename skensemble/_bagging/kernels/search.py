@@ -32,6 +32,7 @@ from ..._tree.kernels.nodes import midway_rule
 from ..._tree.kernels.split import LAST_RESORT, Node, best_cuts, describe_cut
 from . import pairs
 from .state import Bag, Grower
+from .targets import MAX_RATED_AGAIN, MIXES, rate_on_all
 
 MAX_RANKED = 96
 
@@ -110,16 +111,19 @@ def _fill(
     ranked: bool,
     node: Node,
 ) -> None:
-    size, by_row = n_bins * LANES * node.width, g.data.by_row
-    clear(g.cells[size if node.n_classes else 0 :], max(node.n_classes, 1) * size)
+    size, by_row, mixes = n_bins * LANES * node.width, g.data.by_row, g.targets.stats
+    step = size if node.n_classes and not len(mixes) else 0
+    clear(g.cells[step:], (node.n_classes + 1) * size - step)
     if ranked:
         _gather(by_row, rows, columns, g.gathered.bins)
         _rank(g.gathered.bins, len(rows), g.ranks)
         rows, columns = g.counting[: len(rows)], g.counting[: len(columns)]
         by_row = g.ranks
-    cells, step = g.cells, size if node.n_classes else 0
-    add_chosen(cells, by_row, columns, rows, g.stats, g.planes, step, node.width)
-    if node.n_classes:
+    add_chosen(g.cells, by_row, columns, rows, g.stats, g.planes, step, node.width)
+    for k in range(len(mixes)):  # each has a histogram, as a class does
+        cells = g.cells[(k + 1) * size :]
+        add_chosen(cells, by_row, columns, rows, mixes[k], g.planes, 0, node.width)
+    if step:
         sum_planes(g.cells, node.n_classes, size)
 
 
@@ -265,6 +269,12 @@ def split_by_histograms(
         gains, cuts = best_cuts(
             g.cells, n_bins, lanes, is_set, node, signs, doubts, g.scratch
         )
+        if g.targets.n > MIXES and len(rows) <= MAX_RATED_AGAIN and not is_set:
+            if not n_ranked:
+                _gather(g.data.by_row, rows, columns, g.gathered.bins)
+            bins = g.ranks if n_ranked else g.gathered.bins
+            exact = rate_on_all(g.targets, rows, g.stats, bins, cuts)
+            gains = where(gains >= 0, exact, gains)
         winner, n_tied = _break_tie(gains, best, n_tied, random_bits(~key, done))
         if winner >= 0:
             best, column = lane(gains, winner), np.int64(columns[winner])

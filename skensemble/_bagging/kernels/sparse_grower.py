@@ -34,6 +34,8 @@ def _count(g: SparseGrower, level: int, start: int, stop: int, sign: int) -> Non
         own.second += weight * deviation * deviation
         if len(totals):
             totals[int(target)] += weight
+        for k in range(g.targets.n):
+            g.target_totals[level, k] += weight * g.targets.values[row, k]
 
 
 @inline
@@ -52,6 +54,7 @@ def _refresh(g: SparseGrower, level: int) -> None:
         return
     own.size = own.n_entries = 0
     own.weight = own.first = own.second = g.class_totals[level][:] = 0.0
+    g.target_totals[level][:] = 0.0
     own.center = g.bag.target[0, own.start]
     _count(g, level, own.start, own.stop, 1)
     own.least_weight = own.weight * _PRECISION_LOST

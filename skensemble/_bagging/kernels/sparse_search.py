@@ -11,9 +11,11 @@ import numpy as np
 
 from ..._simd.hashing import random_bits
 from ..._simd.jit import Record, helper, inline
+from ..._simd.vector import reduce_sum, splat
 from ..._tree.kernels.nodes import Forest
 from ..._tree.kernels.tails import COLUMN_SHIFT, Tails, column_of_key, tail_of
 from .state import Bag, Limits
+from .targets import MIXES, Targets, draw_signs, mixes_of
 
 _PLACE = 2**32 - 1
 _TIE = 1e-9  # gains that differ by a smaller share differ by rounding
@@ -55,6 +57,7 @@ class SparseGrower(NamedTuple):
     """A tree and its buffers. Kernels call it `g`."""
 
     tails: Tails
+    targets: Targets
     column_starts: np.ndarray
     row_starts: np.ndarray
     row_keys: np.ndarray
@@ -70,6 +73,8 @@ class SparseGrower(NamedTuple):
     pending: np.ndarray
     class_totals: np.ndarray
     """(pending node, class)."""
+    target_totals: np.ndarray
+    """(pending node, target), if there are several."""
     gathered: np.ndarray
     """Entries as `key << 32 | place`, and room to sort them."""
     counters: np.ndarray
@@ -175,7 +180,7 @@ def _scan(g: SparseGrower, level: int, n: int, key: np.uint64) -> None:
     """Find the best cut among the gathered entries.
 
     A tip's excess is by how much its sum differs from its share of the node's, squared
-    and summed over the classes. The gain is that times W / (w (W − w)).
+    and summed over classes or mixes. The gain is that times W / (w (W − w)).
     """
     own, totals = g.pending[level], g.class_totals[level]
     best, entries = g.best, g.gathered[0]
@@ -187,6 +192,7 @@ def _scan(g: SparseGrower, level: int, n: int, key: np.uint64) -> None:
         g.class_stamps[k] = -1
     entries[n], bar, start, size = -1, -1.0, 0, 0
     weight = total = squares = 0.0
+    means, tip = mixes_of(g.targets, g.target_totals[level]) / whole, splat(0.0, MIXES)
     for i in range(n):
         entry, following = entries[np.uint64(i)], entries[np.uint64(i + 1)]
         place = np.uint64(entry & _PLACE)
@@ -198,6 +204,10 @@ def _scan(g: SparseGrower, level: int, n: int, key: np.uint64) -> None:
             g.class_tips[k], g.class_stamps[k] = before + w, start
             squares, total = squares + w * (2 * before + w), total + w * totals[k]
             excess = squares + weight * (weight * squared_shares - total * (2 / whole))
+        elif g.targets.n:
+            values = g.targets.values[g.bag.rows[0, place]]
+            tip += (mixes_of(g.targets, values) - means) * w
+            excess = reduce_sum(tip * tip)
         else:
             total += w * (target - mean)
             excess = total * total
@@ -210,6 +220,7 @@ def _scan(g: SparseGrower, level: int, n: int, key: np.uint64) -> None:
                 bar = best.gain * (1 - _TIE) / whole
         if tail_of(following >> 32) != tail_of(entry >> 32):
             start, size, weight, total, squares = i + 1, 0, 0.0, 0.0, 0.0
+            tip = splat(0.0, MIXES)
 
 
 @inline
@@ -223,6 +234,7 @@ def search(g: SparseGrower, level: int, key: np.uint64) -> int:
     n_ranks = order.mask + 1
     ranks = range(0, min(round(g.limits.n_candidates * n_ranks / n_columns), n_ranks))
     g.best.gain, g.best.priority = -1, 0
+    draw_signs(g.targets, key)
     while g.best.gain < 0 and ranks.start < n_ranks:
         share = (ranks.stop - ranks.start) / n_ranks
         by_columns = share * (len(g.row_keys) + _COST_OF_A_COLUMN * n_columns)
@@ -232,6 +244,6 @@ def search(g: SparseGrower, level: int, key: np.uint64) -> int:
         else:
             n = _gather_by_rows(g, own, order, ranks)
         _scan(g, level, n, ~key)
-        work += int(min(by_columns, by_rows)) + 4 * n + 1024
+        work += int(min(by_columns, by_rows)) + (4 + g.targets.n // 2) * n + 1024
         ranks = range(ranks.stop, min(2 * ranks.stop, n_ranks))
     return work

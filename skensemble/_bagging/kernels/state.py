@@ -9,6 +9,7 @@ from ..._tree.kernels.binning import Binned
 from ..._tree.kernels.nodes import Forest
 from ..._tree.kernels.split import SplitScratch
 from .pairs import Pairs
+from .targets import Targets
 
 
 class Bag(NamedTuple):
@@ -17,6 +18,7 @@ class Bag(NamedTuple):
     rows: np.ndarray
     weight: np.ndarray
     target: np.ndarray
+    """With several targets, a number that is equal where they all are."""
 
 
 class Limits(NamedTuple):
@@ -26,7 +28,7 @@ class Limits(NamedTuple):
     min_rows: int
     n_candidates: int
     n_classes: int
-    """0 for one output: regression, or the second class's share."""
+    """0 for regression, several labels, or the second class's share."""
 
 
 class Pending(Record):
@@ -42,6 +44,7 @@ class Grower(NamedTuple):
     """A tree and its buffers. Kernels call it `g`."""
 
     data: Binned
+    targets: Targets
     limits: Limits
     sizes: np.ndarray
     """How many rows each row counts as. Empty if leaves may be any size."""
