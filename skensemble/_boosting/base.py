@@ -26,7 +26,14 @@ from .._inputs.parameters import (
     real,
 )
 from .._inputs.seeds import member_seeds
-from .._inputs.targets import check_regression_target, check_target, class_codes
+from .._inputs.targets import (
+    check_indicators,
+    check_regression_target,
+    check_regression_targets,
+    check_target,
+    class_codes,
+    count_targets,
+)
 from .._inputs.weights import apply_class_weight, check_weights
 from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
 from .._tree.forest import count_trees, join, some_trees
@@ -142,7 +149,7 @@ class GradientBoosting(Staged, TreeEnsemble):
 
         Parameters
         ----------
-        $training
+        $training_on_several
         groups : array-like of shape (n_samples,), default=None
             Each row's cluster. Clusters are held out whole.
         X_val : array-like, data frame or sparse matrix, default=None
@@ -256,7 +263,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         return self.n_iter_, trained, held
 
     def _shares_trees(self) -> bool:
-        return False
+        return self.n_targets_ > 1
 
     def _choose_bins(self, training: TrainingSet) -> int:
         if self.max_bins != "auto":
@@ -270,10 +277,15 @@ class GradientBoosting(Staged, TreeEnsemble):
             raise ValueError("X_val and y_val must be given together.")
         X = self._read(X)
         weight = check_weights(weight, X.shape[0])
+        if (n := count_targets(y)) != self.n_targets_:
+            raise ValueError(f"y_val has {n} column(s), and y has {self.n_targets_}.")
+        if n > 1 and hasattr(self, "classes_"):
+            return Validation(X, check_indicators(y, X.shape[0], "y_val"), weight)
         if not hasattr(self, "classes_"):
-            y = check_regression_target(y, X.shape[0], "y_val")
-            # A row without weight gets a harmless target.
-            y = y if weight is None else np.where(weight > 0, y, y[weight.argmax()])
+            check = check_regression_targets if n > 1 else check_regression_target
+            y = check(y, X.shape[0], "y_val")
+            if weight is not None:  # a row without weight gets a harmless target
+                y = y[np.where(weight > 0, range(len(y)), weight.argmax())]
             return Validation(X, y, weight)
         labels = check_target(y, X.shape[0], "y_val")
         if weight is not None:
@@ -307,7 +319,9 @@ class GradientBoosting(Staged, TreeEnsemble):
                 f"features; got {given!r}."
             )
         if any(signs) and self._n_outputs > 1:
-            raise ValueError("monotonic_cst needs a regression or two classes.")
+            raise ValueError(
+                "monotonic_cst needs a regression or two classes, on one target."
+            )
         n_levels = count_unordered(self)
         if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
             raise ValueError(

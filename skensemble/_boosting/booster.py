@@ -47,6 +47,7 @@ class Objective(NamedTuple):
     data: Binned
     layout: Layout
     target: np.ndarray
+    """(rows,), or (targets, rows) for several."""
     loss: Loss
     n_outputs: int
     signs: np.ndarray
@@ -81,11 +82,14 @@ class BoostedSeed(NamedTuple):
     """After each round: the mean training and validation loss, and the score."""
 
 
-def _draw_directions(seed: int, n_outputs: int) -> np.ndarray:
+def _draw_directions(seed: int, n_outputs: int, are_classes: bool) -> np.ndarray:
     """Return a random mix of the outputs for each tree in turn."""
     shape = (min(2**16 // max(n_outputs, 1), 1024) if n_outputs else 0, n_outputs)
     shares = np.random.default_rng([seed, 2]).standard_normal(shape, np.float32)
-    return shares - shares.sum(axis=1, keepdims=True) / max(n_outputs, 1)
+    if are_classes:  # whose residuals add up to 0
+        return shares - shares.sum(axis=1, keepdims=True) / max(n_outputs, 1)
+    # At length 1, a mix of unit hessians still counts rows.
+    return shares / np.linalg.norm(shares, axis=1, keepdims=True)
 
 
 class Booster:
@@ -101,12 +105,12 @@ class Booster:
         if (losses := loss.left_out(target)) is not None:
             self.left_out = np.array([np.sum(losses * w) for w in start.weights])
         self.recipe = recipe._replace(
-            max_leaves=min(recipe.max_leaves, len(target)),
+            max_leaves=min(recipe.max_leaves, target.shape[-1]),
             patience=recipe.patience if self.total_weights[1] else NEVER,
             by_score=start.rate is not None,
             asks=start.rate is not None or loss.is_python,
         )
-        n_cells = len(target) * len(data.n_bins)
+        n_cells = target.shape[-1] * len(data.n_bins)
         self.n_threads = min(n_threads, n_cells // _CELLS_PER_THREAD + 1)
         self.is_shared = recipe.n_trees < n_outputs
         state = self._allocate(objective, self._rows(), seed)
@@ -131,11 +135,14 @@ class Booster:
 
     def _rows(self) -> Rows:
         target, n_outputs = self.objective.target, self.objective.n_outputs
-        shape = (n_outputs + self.is_shared, len(target))  # the outputs, and their mix
+        shape = (
+            n_outputs + self.is_shared,
+            target.shape[-1],
+        )  # the outputs, and their mix
         rows = Rows(
-            target,
+            target.ravel(),
             *self.start.weights,
-            scores=aligned_zeros((n_outputs, len(target)), np.float64),
+            scores=aligned_zeros((n_outputs, shape[1]), np.float64),
             residuals=aligned_zeros(shape, np.float32),
             hessians=aligned_zeros(shape, np.float32),
             parameters=np.empty(0),
@@ -146,7 +153,11 @@ class Booster:
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
         data, layout, target, loss, n_outputs, signs, rows_per_weight, *_ = objective
-        n_rows, n_shards, n_leaves = len(target), self.n_threads, self.recipe.max_leaves
+        n_rows, n_shards, n_leaves = (
+            len(rows.weight),
+            self.n_threads,
+            self.recipe.max_leaves,
+        )
         n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * len(rows.residuals)
         shard_size = round_up(-(-n_rows // n_shards), SUM_BLOCK)
         # Depth first, the smaller child comes first, so few leaves are ever open.
@@ -184,7 +195,9 @@ class Booster:
             rows=rows,
             rows_per_weight=rows_per_weight,
             block_sums=np.zeros((-(-n_rows // SUM_BLOCK) + 1, n_sums)),
-            directions=_draw_directions(seed, n_outputs * self.is_shared),
+            directions=_draw_directions(
+                seed, n_outputs * self.is_shared, target.ndim == 1
+            ),
             tree=Growth.new(),
             branches=Branch.array(n_nodes),
             cuts=Cut.array(n_nodes),

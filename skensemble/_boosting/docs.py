@@ -56,7 +56,8 @@ documented = shared_docs(
     n_iter_ : ndarray of shape (n_seeds,)
         The rounds that each booster kept.
     train_loss_ : ndarray of shape (n_seeds, n_rounds)
-        Each booster's mean training loss after each round; NaN past its last.
+        Each booster's mean training loss after each round; NaN past its last. For
+        several targets it is the mean over them, each in units of its variance.
     validation_loss_ : ndarray of shape (n_seeds, n_rounds)
         The same on the held-out rows; NaN if there were none.
     validation_score_ : ndarray of shape (n_seeds, n_rounds)

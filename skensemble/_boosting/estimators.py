@@ -8,7 +8,9 @@ from sklearn.base import RegressorMixin
 
 from .._core.base import public
 from .._inputs.parameters import CALLABLE, NONE, Rule, one_of, real
+from .._inputs.targets import count_targets
 from .._tree.staged import ScoringClassifier
+from .._tree.training import TrainingSet
 from . import log_losses, robust_losses  # noqa: F401 (they are found by name)
 from .base import GradientBoosting
 from .docs import documented
@@ -39,7 +41,7 @@ class GradientBoostingRegressor(_Regressor):
         ``"quantile"`` resist outliers. ``"poisson"``, ``"gamma"`` and ``"tweedie"``
         predict a positive mean, through its logarithm. A function ``(y, raw) ->
         (gradient, hessian)`` of arrays must treat each row by itself; the model then
-        predicts ``raw``.
+        predicts ``raw``. Only squared error takes several targets.
     quantile : float or None, default=None
         The level that ``loss="quantile"`` predicts, between 0 and 1.
     power : float, default=1.5
@@ -105,6 +107,18 @@ class GradientBoostingRegressor(_Regressor):
     def _loss(self) -> Loss:
         return OwnLoss(self.loss) if callable(self.loss) else make_loss(self.loss, self)
 
+    @property
+    def _takes_several_targets(self) -> bool:
+        return isinstance(self.loss, str) and self.loss == "squared_error"
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
+        if (n_targets := count_targets(y)) > 1 and not self._takes_several_targets:
+            raise ValueError(
+                f"y has {n_targets} columns, and loss={self.loss!r} takes one target. "
+                'Use loss="squared_error", or MultiOutputRegressor.'
+            )
+        return super()._learn(X, y, sample_weight)
+
 
 @public
 @documented
@@ -136,6 +150,7 @@ class GradientBoostingSquared(_Regressor):
     """
 
     _loss_name = "squared_error"
+    _takes_several_targets = True
 
 
 @public
@@ -143,7 +158,8 @@ class GradientBoostingSquared(_Regressor):
 class GradientBoostingLogistic(ScoringClassifier, GradientBoosting):
     """Gradient-boosted trees for classification, with log loss and Newton steps.
 
-    The seeds' log-odds are averaged.
+    The seeds' log-odds are averaged. With several labels, `classes_` numbers them,
+    and each has a column of probabilities or log-odds of its own.
 
     Parameters
     ----------
@@ -151,8 +167,9 @@ class GradientBoostingLogistic(ScoringClassifier, GradientBoosting):
     $parameters
     multi_strategy : {"auto", "multi_output_tree", "one_output_per_tree"}, \
 default="auto"
-        Whether a round grows one tree for three or more classes together, or one for
-        each. ``"auto"`` is the first, unless `n_estimators` is set.
+        Whether a round grows one tree for three or more classes, or for several labels,
+        or one for each. ``"auto"`` is the first, but not for classes if `n_estimators`
+        is set.
     $class_weight
     $tree_parameters
     $random_state
@@ -174,6 +191,7 @@ default="auto"
     """
 
     _regressor = "GradientBoostingSquared"
+    _takes_several_targets = True
     multi_strategy: str
 
     def __init__(
@@ -206,11 +224,14 @@ default="auto"
 
     def _shares_trees(self) -> bool:
         if self.multi_strategy == "auto":
-            return self._n_outputs > 1 and self.n_estimators is None
+            is_set = self.n_estimators is not None and self.n_targets_ == 1
+            return self._n_outputs > 1 and not is_set
         return self._n_outputs > 1 and self.multi_strategy == "multi_output_tree"
 
     @property
     def _loss_name(self) -> str:
+        if self.n_targets_ > 1:
+            return "multilabel"
         return "binomial" if self._n_outputs == 1 else "multinomial"
 
     @documented

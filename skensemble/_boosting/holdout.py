@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._inputs.rows import COMMON, COPIES_PER_DRAW, DistinctRows
+from .._tree.training import target_spreads
 
 ONE_IN = 8
 
@@ -36,6 +37,14 @@ def find_too_heavy(
     return np.flatnonzero(
         sizes > np.maximum(np.where(pieces > 1, *limits[::-1]), COMMON)
     )
+
+
+def order_by_target(target: np.ndarray) -> np.ndarray:
+    """Sort the rows by their target; for several, by how unusual those are."""
+    if target.ndim == 2:
+        spreads = target_spreads(target, np.ones(len(target)))
+        target = np.square((target - target.mean(axis=0)) / spreads).sum(axis=1)
+    return np.argsort(target, kind="stable").astype(np.int32)
 
 
 def hold_out_rows(

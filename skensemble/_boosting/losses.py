@@ -9,8 +9,8 @@ import numpy as np
 from .._simd.jit import kernel
 from .._simd.vector import LANES, convert, load, maximum, splat, store, where
 from .._simd.vector_math import exp, log, log1p
-from .._tree.links import IDENTITY, SIGMOID, SOFTMAX, Link
-from .._tree.training import target_scale
+from .._tree.links import EACH_SIGMOID, IDENTITY, SIGMOID, SOFTMAX, Link
+from .._tree.training import target_scale, target_spreads
 from .kernels.derivatives import Leaves, Rows, put_derivatives, put_loss
 
 _BY_NAME: dict[str, type["Loss"]] = {}
@@ -19,10 +19,11 @@ _BY_NAME: dict[str, type["Loss"]] = {}
 class TargetUnits(NamedTuple):
     """Kernels see each `(value - offset) / scale`, and the true loss over `of_loss`."""
 
-    offset: float = 0.0
-    scale: float = 1.0
-    score_offset: float = 0.0
-    score_scale: float = 1.0
+    offset: Any = 0.0
+    scale: Any = 1.0
+    score_offset: Any = 0.0
+    score_scale: Any = 1.0
+    """Each is a number, or for several targets a column, (targets, 1)."""
     of_loss: float = 1.0
 
 
@@ -54,6 +55,10 @@ class Loss(ABC):
     def units(self, target: np.ndarray) -> TargetUnits:
         """Return units that keep the derivatives within float32."""
         return TargetUnits()
+
+    def units_of_each(self, targets: np.ndarray, weight: np.ndarray) -> TargetUnits:
+        """Return the units of several targets. Their loss is the mean in those."""
+        return TargetUnits(of_loss=1 / targets.shape[1])
 
     def least_leaf(self, is_random: bool) -> float:
         """Return the least curvature of a leaf. Unless `is_random`, be the textbook."""
@@ -110,17 +115,23 @@ class SquaredError(Loss, name="squared_error"):
         offset, scale = float(target[0]), target_scale(target - target[0])
         return TargetUnits(offset, scale, offset, scale, of_loss=scale**2)
 
+    def units_of_each(self, targets: np.ndarray, weight: np.ndarray) -> TargetUnits:
+        offset, scale = np.c_[targets[0]], np.c_[target_spreads(targets, weight)]
+        return TargetUnits(offset, scale, offset, scale, of_loss=1 / len(scale))
+
     def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
-        return [np.average(target, weights=weight)]
+        return np.ravel(np.average(target, -1, weight))
 
     @staticmethod
     @kernel
     def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
-        for i in range(start, stop, LANES):
-            error = load(rows.target, i, LANES) - load(rows.scores, i, LANES)
-            residual = convert(error, np.float32)
-            put_loss(rows, i, residual * residual, sums)
-            put_derivatives(rows, 0, i, residual, splat(np.float32(1), LANES), sums)
+        for k in range(len(rows.scores)):
+            target, scores = rows.target[k * len(rows.weight) :], rows.scores[k]
+            for i in range(start, stop, LANES):
+                error = load(target, i, LANES) - load(scores, i, LANES)
+                residual = convert(error, np.float32)
+                put_loss(rows, i, residual * residual, sums)
+                put_derivatives(rows, k, i, residual, splat(np.float32(1), LANES), sums)
 
 
 class Multinomial(Loss, name="multinomial"):
@@ -163,14 +174,29 @@ class Binomial(Multinomial, name="binomial"):
     @staticmethod
     @kernel
     def derive(rows: Rows, start: int, stop: int, sums: np.ndarray) -> None:
-        for i in range(start, stop, LANES):
-            logit = convert(load(rows.scores, i, LANES), np.float32)
-            positive = load(rows.target, i, LANES) > 0
-            # The less likely class's probability keeps its digits; 1 - p would not.
-            odds = exp(-abs(logit))
-            likely = 1.0 / (1.0 + odds)
-            unlikely, is_wrong = odds * likely, (logit > 0) ^ positive
-            miss = where(is_wrong, likely, unlikely)
-            put_loss(rows, i, log1p(odds) + where(is_wrong, abs(logit), 0.0), sums)
-            residual = where(positive, miss, -miss)
-            put_derivatives(rows, 0, i, residual, likely * unlikely, sums)
+        for k in range(len(rows.scores)):
+            target, scores = rows.target[k * len(rows.weight) :], rows.scores[k]
+            for i in range(start, stop, LANES):
+                logit = convert(load(scores, i, LANES), np.float32)
+                positive = load(target, i, LANES) > 0
+                # The less likely class's probability keeps its digits; 1 - p would not.
+                odds = exp(-abs(logit))
+                likely = 1.0 / (1.0 + odds)
+                unlikely, is_wrong = odds * likely, (logit > 0) ^ positive
+                miss = where(is_wrong, likely, unlikely)
+                put_loss(rows, i, log1p(odds) + where(is_wrong, abs(logit), 0.0), sums)
+                residual = where(positive, miss, -miss)
+                put_derivatives(rows, k, i, residual, likely * unlikely, sums)
+
+
+class Multilabel(Binomial, name="multilabel"):
+    """The mean log loss of several labels, from each one's log-odds."""
+
+    link = EACH_SIGMOID
+
+    def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
+        # A rare label's rows may all be held out, and must not then seem impossible.
+        on, off = (
+            np.maximum((own * weight).sum(1), 0.5) for own in (target, 1 - target)
+        )
+        return np.log(on / off)

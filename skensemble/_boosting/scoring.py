@@ -1,6 +1,8 @@
 """Rating a booster's held-out rows with any scorer, after each round."""
 
 from collections.abc import Callable
+from itertools import repeat
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.utils import get_tags
 
 from .._core.scores import checked_score, find_quick_score
 from .._inputs.indexing import as_indexable, take_rows
+from .._tree.links import by_row
 
 
 class _SoFar:
@@ -36,7 +39,7 @@ class _SoFar:
         return self._model._link.apply(self._scores_of(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return self._model._to_decisions(self._scores_of(X))
+        return by_row(self._scores_of(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         return checked_score(self._model, y, self.predict(X), sample_weight)
@@ -48,10 +51,14 @@ def make_rater(
     """Make a function that rates the scores, (outputs, rows), of some rows of X."""
     y, shares = target[rows], weight if np.ptp(weight) else None
     n_classes = len(getattr(model, "classes_", ()))
-    if quick := find_quick_score(model.scoring, n_classes):
+    quick = find_quick_score(model.scoring, n_classes)
+    if quick and y.ndim == 1:
         return lambda scores: quick(y, model._link.apply(scores), shares)
-    X, y = take_rows(as_indexable(X), rows), model.classes_[y] if n_classes else y
-    scorer = get_scorer(model.scoring)
+    if quick and not n_classes:  # scikit-learn takes the mean over targets
+        return lambda scores: fmean(map(quick, y.T, scores, repeat(shares)))
+    if n_classes:
+        y = model.classes_[y] if y.ndim == 1 else y.astype(model._label_type)
+    X, scorer = take_rows(as_indexable(X), rows), get_scorer(model.scoring)
     keywords = {} if shares is None else {"sample_weight": shares}
 
     def rate(scores: np.ndarray) -> float:

@@ -16,7 +16,13 @@ from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, weight_in_rows
 from .booster import NEVER, BoostedSeed, Booster, Objective, Start
-from .holdout import count_pieces, find_too_heavy, hold_out_groups, hold_out_rows
+from .holdout import (
+    count_pieces,
+    find_too_heavy,
+    hold_out_groups,
+    hold_out_rows,
+    order_by_target,
+)
 from .kernels.state import Recipe
 from .losses import Loss
 from .sparse import lay_out_strips
@@ -76,13 +82,16 @@ class BoostedSeeds:
             self.classes = target.astype(np.int16) if training.n_classes else None
             self.pieces = count_pieces(rows, sizes)
             self.too_heavy = find_too_heavy(rows, sizes, self.pieces)
-            self.by_target = np.argsort(target, kind="stable").astype(np.int32)
+            self.by_target = order_by_target(target)
         X_after = None if validation is None else validation.X
         self.data = bin_for_training(training, rows, bins, first, workers, X_after)
         del rows, sizes
 
-        self.loss, self.units = loss, loss.units(target)
-        self.n_outputs = training.n_classes if training.n_classes > 2 else 1
+        self.loss, self.n_outputs = loss, training.n_outputs
+        is_one = target.ndim == 1
+        self.units = (
+            loss.units(target) if is_one else loss.units_of_each(target, self.weight)
+        )
         if validation is not None:
             target = np.concatenate([target, validation.target])
         self.weights = aligned_zeros((2, round_up(len(target), TILE)), np.float32)
@@ -92,17 +101,18 @@ class BoostedSeeds:
             held = 1 if validation.weight is None else validation.weight
             self.weights[1, len(first) : len(target)] = held
         self.n_rows = len(target)
-        target = (target - self.units.offset) / self.units.scale
+        target = (target.T - self.units.offset) / self.units.scale
         self.target = self._padded(target, np.float64)
         self.rows_per_weight = np.empty(0, np.float32)
         if rows_per_weight is not None:
-            self.rows_per_weight = np.zeros(len(self.target), np.float32)
+            self.rows_per_weight = np.zeros_like(self.weights[0])
             self.rows_per_weight[: len(first)] = rows_per_weight
 
     @staticmethod
     def _padded(values: np.ndarray, dtype: type) -> np.ndarray:
-        padded = aligned_zeros(round_up(len(values), TILE), dtype)
-        padded[: len(values)] = values
+        *outer, n_rows = values.shape
+        padded = aligned_zeros((*outer, round_up(n_rows, TILE)), dtype)
+        padded[..., :n_rows] = values
         return padded
 
     def _sizes(self) -> np.ndarray:
@@ -141,7 +151,7 @@ class BoostedSeeds:
             return 0, np.c_[self.loss.baseline(self.target, usual, self.n_outputs)]
         n_rounds, trained, held = (part[k] for part in plan.earlier)
         scores = np.hstack([trained[:, self.first], held]) - self.units.score_offset
-        padding = (0, 0), (0, len(self.target) - self.n_rows)
+        padding = (0, 0), (0, self.target.shape[-1] - self.n_rows)
         return int(n_rounds), np.pad(scores / self.units.score_scale, padding)
 
     def _rater(self, plan: Plan, weight: np.ndarray) -> Any:
@@ -163,7 +173,7 @@ class BoostedSeeds:
         layout = lay_out(self.data, NARROW if is_narrow else WIDE, is_whole)
         team_size, strips = max(self.workers.n_threads // len(seeds), 1), None
         if self.data.entries is not None:
-            shape = self._sizes(), len(self.target)
+            shape = self._sizes(), self.target.shape[-1]
             strips = lay_out_strips(self.data, *shape, recipe, signs, team_size)
         self.objective = Objective(
             self.data,
@@ -209,8 +219,10 @@ class BoostedSeeds:
 
     def _in_units(self, member: BoostedSeed) -> BoostedSeed:
         forest, gains, losses = member
-        values = forest.values * self.units.score_scale
+        scale = np.ravel(self.units.score_scale)
+        values = forest.values.reshape(-1, len(scale)) * scale
         if not self.is_warm:
-            values[: forest.starts[1, VALUES]] += self.units.score_offset
+            first_tree = values[: forest.starts[1, VALUES] // len(scale)]
+            first_tree += np.ravel(self.units.score_offset)
         losses = losses * [self.units.of_loss, self.units.of_loss, 1]
-        return BoostedSeed(forest._replace(values=values), gains, losses)
+        return BoostedSeed(forest._replace(values=values.ravel()), gains, losses)

@@ -58,9 +58,9 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
 def _refuse_several(y: Any, name: str) -> None:
     if (n_targets := count_targets(y)) > 1 and name == "y":
         raise ValueError(
-            f"y should be a 1d array here, but has {n_targets} columns. Only forests "
-            "and gradient boosting take several targets. Take one at a time, as "
-            "scikit-learn's MultiOutputRegressor and MultiOutputClassifier do."
+            f"y should be a 1d array here, but has {n_targets} columns. Several "
+            "targets need a forest, or a booster with squared error or log loss. Or "
+            "take one at a time, as MultiOutputRegressor and MultiOutputClassifier do."
         )
 
 

@@ -38,5 +38,8 @@ def _softmax(scores: np.ndarray) -> np.ndarray:
 IDENTITY = Link("identity", by_row)
 SIGMOID = Link("sigmoid", lambda scores: expit(both_logits(scores)))
 SOFTMAX = Link("softmax", _softmax)
+EACH_SIGMOID = Link("each_sigmoid", lambda scores: expit(by_row(scores)))
 EXPONENTIAL = Link("exponential", lambda scores: np.exp(scores[..., 0, :]))
-LINKS = {link.name: link for link in (IDENTITY, SIGMOID, SOFTMAX, EXPONENTIAL)}
+LINKS = {
+    link.name: link for link in (IDENTITY, SIGMOID, EACH_SIGMOID, SOFTMAX, EXPONENTIAL)
+}

@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin
 
 from .._core.docs import shared_docs
 from .._core.scores import checked_score
-from .links import Link, both_logits
+from .links import Link, both_logits, by_row
 
 ROUNDS_PER_REPORT = 10
 
@@ -68,15 +68,15 @@ class ScoringClassifier(ClassifierMixin, Staged):
     """A classifier whose scores are log-odds."""
 
     classes_: np.ndarray
+    n_targets_: int
+    _label_type: str
 
     def _to_predictions(self, scores: np.ndarray) -> np.ndarray:
+        if self.n_targets_ > 1:
+            return by_row(scores > 0).astype(self._label_type)
         if scores.shape[-2] == 1:
             return self.classes_[(scores[..., 0, :] > 0).view(np.uint8)]
         return self.classes_[scores.argmax(axis=-2)]
-
-    @staticmethod
-    def _to_decisions(scores: np.ndarray) -> np.ndarray:
-        return scores[0].copy() if len(scores) == 1 else scores.T.copy()
 
     @_documented
     def predict(self, X: Any) -> np.ndarray:
@@ -92,7 +92,7 @@ class ScoringClassifier(ClassifierMixin, Staged):
 
         $returns_scores
         """
-        return self._to_decisions(self._scores(X))
+        return by_row(self._scores(X))
 
     @_documented
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -110,6 +110,8 @@ class ScoringClassifier(ClassifierMixin, Staged):
         """
         if len(scores := self._scores(X)) == 1:
             return log_expit(both_logits(scores))
+        if self.n_targets_ > 1:
+            return log_expit(by_row(scores))
         return log_softmax(scores, axis=0).T
 
     @_documented
@@ -118,7 +120,7 @@ class ScoringClassifier(ClassifierMixin, Staged):
 
         $yields
         """
-        return map(self._to_decisions, self._staged_scores(X))
+        return map(by_row, self._staged_scores(X))
 
     @_documented
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:

@@ -17,6 +17,7 @@ class Rows(NamedTuple):
     """What a booster knows of each row. Padding rows have no weight."""
 
     target: np.ndarray
+    """Several targets lie end to end, as the scores do."""
     weight: np.ndarray
     held_weight: np.ndarray
     """The weight in validation, where `weight` is that in training."""

@@ -69,7 +69,7 @@ def _take_histogram(b: BoosterState, part: int, node: int) -> int:
 @inline
 def count_entries(b: BoosterState, node: int) -> int:
     """Return about how many entries a node's rows have."""
-    return count_rows(b, node) * len(b.sparse.strips.cells) // len(b.rows.target)
+    return count_rows(b, node) * len(b.sparse.strips.cells) // len(b.rows.weight)
 
 
 @helper
@@ -78,7 +78,7 @@ def _fill(b: BoosterState, part: int, node: int, parent_slot: int) -> int:
     s, slot = b.sparse, _take_histogram(b, part, node)
     own, marks, places = s.histograms[slot], s.marks[slot], s.strips.cells
     parent, order = s.histograms[parent_slot], b.order[b.branches[node].depth & 1]
-    starts = s.strips.row_starts[part * len(b.rows.target) :]
+    starts = s.strips.row_starts[part * len(b.rows.weight) :]
     is_large = count_entries(b, node) > _ENTRIES_PER_LINE * len(marks)
     for shard in range(len(b.ranges)):
         rows = order[b.ranges[shard, node, START] : b.ranges[shard, node, STOP]]
