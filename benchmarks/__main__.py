@@ -15,6 +15,7 @@ SUITES = [
     "prediction",
     "defaults",
     "losses",
+    "targets",
     "adaboost",
     "sparse",
     "stacking",
