@@ -44,5 +44,6 @@ class SharedTargets:
             signed=np.zeros_like(self.factors),
             mixed=aligned_zeros((n_rows, MIXES), np.float64),
             stats=np.zeros((min(self.n, MIXES), NARROW * n_rows), np.int32),
+            by_row=aligned_zeros((n_rows, MIXES), np.int32),
             excess=aligned_zeros((self.n, LANES), np.float32),
         )

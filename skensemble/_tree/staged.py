@@ -100,7 +100,8 @@ class ScoringClassifier(ClassifierMixin, Staged):
 
         $returns_probabilities
         """
-        return self._link.apply(self._scores(X))
+        scores = self._scores(X)  # refuses a model that has no link yet
+        return self._link.apply(scores)
 
     @_documented
     def predict_log_proba(self, X: Any) -> np.ndarray:

@@ -182,14 +182,10 @@ def _prepare(
     impurity = FULL_SCALE**2  # in the search's units, for one degree of freedom
     min_rows, pivot = g.limits.min_rows, to_index(key, n_classes)
     if g.targets.n:
-        whole, totals = summary.weight, g.scratch.class_totals
         scale, variance, pivot = quantize_mixes(
-            g.targets, own.rows[:n], own.weight, whole, key, totals
+            g.targets, own.rows[:n], own.weight, gradient, key, g.scratch.class_totals
         )
-        for k in range(g.targets.n):
-            g.targets.signed[k] *= scale * whole / gradient
-        unit = (gradient / scale) ** 2 / whole
-        impurity = variance * whole / unit
+        unit, impurity = summary.weight / scale**2, variance * scale**2
     elif n_classes:
         _number_classes(g, own.target[:n])
         unit, impurity = summary.weight, 1 / (n_classes - 1)

@@ -32,7 +32,7 @@ from ..._tree.kernels.nodes import midway_rule
 from ..._tree.kernels.split import LAST_RESORT, Node, best_cuts, describe_cut
 from . import pairs
 from .state import Bag, Grower
-from .targets import MAX_RATED_AGAIN, MIXES, rate_on_all
+from .targets import MAX_RATED_AGAIN, MIXES, add_mixes, rate_on_all
 
 MAX_RANKED = 96
 
@@ -120,11 +120,14 @@ def _fill(
         rows, columns = g.counting[: len(rows)], g.counting[: len(columns)]
         by_row = g.ranks
     add_chosen(g.cells, by_row, columns, rows, g.stats, g.planes, step, node.width)
-    for k in range(len(mixes)):  # each has a histogram, as a class does
-        cells = g.cells[(k + 1) * size :]
-        add_chosen(cells, by_row, columns, rows, mixes[k], g.planes, 0, node.width)
     if step:
         sum_planes(g.cells, node.n_classes, size)
+    elif len(mixes) and ranked:  # each mix has a histogram, as a class does
+        add_mixes(g.targets, g.cells[size:], size, g.ranks[: len(rows)], len(columns))
+    else:  # only one full histogram stays in cache
+        for k in range(len(mixes)):
+            cells = g.cells[(k + 1) * size :]
+            add_chosen(cells, by_row, columns, rows, mixes[k], g.planes, 0, node.width)
 
 
 @inline

@@ -24,6 +24,7 @@ from ..._simd.vector import (
     reduce_max,
     reduce_sum,
     rint,
+    short_loop,
     splat,
     store,
     where,
@@ -46,11 +47,13 @@ class Targets(NamedTuple):
     """One over each target's spread."""
     # This thread's own
     signed: np.ndarray
-    """The factors with the node's signs. `rate_on_all` needs its scale in them."""
+    """The factors with the node's signs. `quantize_mixes` leaves its scale in them."""
     mixed: np.ndarray
     """(the node's row, mix)"""
     stats: np.ndarray
     """For each mix, the cells of the node's rows. Their hessians stay 0."""
+    by_row: np.ndarray
+    """Their gradients again, (the node's row, mix)."""
     excess: np.ndarray
     """(target, lane)"""
 
@@ -79,23 +82,24 @@ def quantize_mixes(
     targets: Targets,
     rows: np.ndarray,
     weight: np.ndarray,
-    whole: float,
+    fixed_weight: int,
     key: np.uint64,
     totals: np.ndarray,
 ) -> tuple[float, float, int]:
-    """Write the cells of a node that weighs `whole`, and each mix's total.
+    """Write the cells of a node whose weight's cells sum to `fixed_weight`.
 
-    Return the cells' scale, the mixes' summed variance, and a mix to sort levels by,
-    drawn in proportion to its variance.
+    Return the scale of a mix against a weight, the mixes' summed variance, and a mix
+    to sort levels by, drawn in proportion to its variance. `totals` gets their sums.
     """
     draw_signs(targets, key)
     origin = mixes_of(targets, targets.values[rows[0]])
-    first = second = splat(0.0, MIXES)
+    first, second, whole = splat(0.0, MIXES), splat(0.0, MIXES), 0.0
     for i, row in enumerate(rows):
         deviation = mixes_of(targets, targets.values[row]) - origin
         store(targets.mixed, i * MIXES, deviation)
         first += deviation * np.float64(weight[i])
         second += deviation * deviation * np.float64(weight[i])
+        whole += weight[i]
     mean = first / whole
     variance = abs(second / whole - mean * mean) + 1e-9 * second / whole
     scale = FULL_SCALE / whole / np.sqrt(max(reduce_max(variance), 1e-24))
@@ -104,15 +108,36 @@ def quantize_mixes(
         deviation = load(targets.mixed, i * MIXES, MIXES) - mean
         gradients = convert(rint(deviation * (weight[i] * scale)), np.int32)
         sums += gradients
+        store(targets.by_row, i * MIXES, gradients)
         for k in range(MIXES):
             if k < len(targets.stats):
                 targets.stats[k, np.uint64(NARROW * i + 1)] = lane(gradients, k)
+    scale *= whole / fixed_weight
+    for k in range(targets.n):
+        targets.signed[k] *= scale
     luck, pivot = to_unit(key) * reduce_sum(variance), 0
     for k in range(len(targets.stats)):
         totals[k] = lane(sums, k)
         pivot = k if luck > 0 else pivot
         luck -= lane(variance, k)
     return scale, reduce_sum(variance), pivot
+
+
+@inline
+def add_mixes(
+    targets: Targets, cells: np.ndarray, size: int, ranks: np.ndarray, n_lanes: int
+) -> None:
+    """Fill all mixes' histograms, `size` apart, in one pass over a few rows."""
+    n_mixes = len(targets.stats)
+    for i in range(len(ranks)):
+        gradients = load(targets.by_row, i * MIXES, MIXES)
+        for column in range(n_lanes):
+            short_loop()
+            at = (np.int64(ranks[i, column]) * LANES + column) * NARROW + 1
+            for k in range(MIXES):
+                if k == n_mixes:
+                    break
+                cells[np.uint64(at + k * size)] += lane(gradients, k)
 
 
 @inline
