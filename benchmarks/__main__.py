@@ -16,6 +16,7 @@ SUITES = [
     "defaults",
     "losses",
     "quantiles",
+    "targets",
     "adaboost",
     "sparse",
     "stacking",

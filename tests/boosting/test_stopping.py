@@ -136,3 +136,9 @@ def test_a_refit_repeats_the_rounds_at_their_rates(n_classes):
     assert_allclose(output(refit, X_val), output(found, X_val))
     with pytest.warns(UserWarning, match="refit_params_"):
         found.set_params(n_estimators=int(found.n_iter_[0])).fit(X, y)
+
+
+def test_validation_targets_far_outside_the_training_targets_do_no_harm():
+    X = np.array([[0.0], [1.0]])
+    model = booster(0, 5).fit(X, [0, 1e-174], X_val=X[:1], y_val=[3.0])
+    assert_allclose(model.predict(X), 5e-175)
