@@ -21,7 +21,7 @@ from .kernels.state import Recipe
 from .losses import Loss
 from .sparse import lay_out_strips
 
-_FARTHEST = 1e15  # in the kernels' units; its square must fit float32
+_FARTHEST = 1e15  # y_val over y, at most: its square must fit float32
 
 
 class Validation(NamedTuple):
@@ -97,8 +97,11 @@ class BoostedSeeds:
             held = 1 if validation.weight is None else validation.weight
             self.weights[1, len(first) : len(target)] = held
         self.n_rows = len(target)
-        reach = _FARTHEST * self.units.scale  # y_val may lie far outside y
-        target = np.clip(target.T - self.units.offset, -reach, reach) / self.units.scale
+        with np.errstate(over="ignore"):
+            target = (target.T - self.units.offset) / self.units.scale
+        if validation is not None:
+            reach = _FARTHEST * max(np.abs(target[..., : len(first)]).max(), 1)
+            target = np.clip(target, -reach, reach)
         self.target = self._padded(target, np.float64)
         self.rows_per_weight = np.empty(0, np.float32)
         if rows_per_weight is not None:
