@@ -29,6 +29,8 @@ def real_tables(options, seed=0):
             continue
         X = pd.read_parquet(path)
         y = X.pop("target").to_numpy()
+        for name in X.select_dtypes(["datetime", "datetimetz"]):  # the peers take none
+            X[name] = (X[name] - X[name].min()).dt.total_seconds()
         classes = None if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1]
         parts = train_test_split(
             X,
