@@ -81,19 +81,11 @@ METHODS = {
 }
 
 
-def without_dates(X):
-    """Turn dates into numbers, which LightGBM needs."""
-    return X.astype(dict.fromkeys(X.select_dtypes("datetime"), "int64"))
-
-
 def run(options):
     n_threads, outcomes = min(options.threads), []
     for table in real_tables(options):
         if not table.is_regression:
             continue
-        table = table._replace(
-            X=without_dates(table.X), X_test=without_dates(table.X_test)
-        )
         results = race(
             table.name,
             {name: partial(fit, table, n_threads) for name, fit in METHODS.items()},
