@@ -48,6 +48,20 @@ def test_a_saved_model_loads_whole(path):
     assert [name for name in attributes if not hasattr(model, name)] == []
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize(
+    "name", ["GradientBoostingSquared", "GradientBoostingLogistic"]
+)
+def test_a_booster_of_format_1_can_go_on(name):
+    saved = (FOLDER / f"{name}.format1.pickle.gz").read_bytes()
+    model = pickle.loads(gzip.decompress(saved))[0]
+    X, y = saved_table(model)
+    before = model.score(X, y)
+    model.set_params(warm_start=True, n_estimators=60).fit(X, y)
+    assert model.score(X, y) > before
+    assert model.feature_importances_.sum() == pytest.approx(1)
+
+
 def test_every_estimator_has_a_saved_model():
     models = small_models()
     saved = b"".join(gzip.decompress(path_of(m).read_bytes()) for m in models)

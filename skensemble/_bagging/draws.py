@@ -71,6 +71,7 @@ class Draws:
         rows, weight = self.rows, np.ones(len(self.rows.order))
         if training.weight is not None:
             weight = training.weight[rows.order]
+            weight = np.maximum(weight, 1e-100 * weight.max())  # or chances underflow
         chances = weight / training.factors_of(rows.order)
         totals = np.add.reduceat(chances, rows.starts)
         is_one_draw_each = rows.n_draws == len(totals)
@@ -81,10 +82,8 @@ class Draws:
             common = np.maximum(common, np.minimum(totals / typical, common).sum() / 2)
             limits = typical * np.where(rows.by_chance, common, _ONE_OBSERVATION)
             chances = chances * np.minimum(limits / totals, 1).repeat(rows.copies)
-        share, chances = (
-            np.average(self.kept * np.ones(len(chances)), weights=chances),
-            chances * self.kept,
-        )
+        share = np.average(self.kept * np.ones(len(chances)), weights=chances)
+        chances = chances * self.kept
         if np.ptp(ratios := weight / chances) > 1e-9 * ratios.max():
             self.weight = np.minimum(ratios / ratios.min(), 1e12)
         if np.ptp(chances):

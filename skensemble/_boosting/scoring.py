@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.metrics import get_scorer
+from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags
 
 from .._core.scores import checked_score, find_quick_score
@@ -58,7 +58,7 @@ def make_rater(
         return lambda scores: fmean(map(quick, y.T, scores, repeat(shares)))
     if n_classes:
         y = model.classes_[y] if y.ndim == 1 else y.astype(model._label_type)
-    X, scorer = take_rows(as_indexable(X), rows), get_scorer(model.scoring)
+    X, scorer = take_rows(as_indexable(X), rows), check_scoring(model, model.scoring)
     keywords = {} if shares is None else {"sample_weight": shares}
 
     def rate(scores: np.ndarray) -> float:

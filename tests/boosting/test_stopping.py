@@ -64,6 +64,17 @@ def test_scores_are_those_of_scikit_learn(n_classes, scoring):
     assert model.validation_score_[0, -1] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_several_targets_are_rated_by_the_models_own_score(n_classes):
+    X, y = prebinned(600)
+    Y = np.column_stack([as_classes(part, n_classes) for part in (y, X[:, 0] - y)])
+    model = booster(n_classes, 4, n_seeds=1, early_stopping=True, scoring=None)
+    model.fit(X[:400], Y[:400], X_val=X[400:], y_val=Y[400:])
+    assert model.validation_score_[0, -1] == pytest.approx(
+        model.score(X[400:], Y[400:])
+    )
+
+
 def test_a_scorer_gets_the_held_out_rows_of_the_table_as_it_was_given():
     X, y = mixed()
 
@@ -77,7 +88,7 @@ def test_a_scorer_gets_the_held_out_rows_of_the_table_as_it_was_given():
 
 
 def test_a_faulty_scorer_is_an_error():
-    with pytest.raises(ValueError, match="not a valid scoring"):
+    with pytest.raises(ValueError, match="'acuracy'"):
         booster(0, scoring="acuracy").fit(*table(0))
     with pytest.raises(ValueError, match="scoring was NaN"):
         booster(0, scoring=lambda model, X, y: np.nan).fit(*table(0))
