@@ -98,7 +98,8 @@ def find_unseen(scorer: Scorer, variance: float, rival: Scorer | None = None) ->
     classes = _Classes(scorer.sample, truth, max(len(labels), 2))
     # A row moves a score of ranks by about its share of its class, at most.
     is_ample = variance * classes.units.min() ** 2 > 1e4
-    if is_ample and not is_label and scorer.limits() == (0, 1):
+    is_rank = not is_label and scorer.limits() == (0, 1)
+    if is_ample and is_rank:
         return Unseen(seen=variance)
     ghosts = (_label_ghosts if is_label else _soft_ghosts)(outputs, truth, classes)
     sizes = classes.unit_weights([scorer, rival] if rival and is_label else [scorer])
@@ -115,11 +116,25 @@ def find_unseen(scorer: Scorer, variance: float, rival: Scorer | None = None) ->
     if not is_label and np.any((outputs > outputs.min()) & (outputs < outputs.max())):
         # At chance a ghost from the other class costs nothing, but others would.
         fall = max(down.step, up.step * min(abs(score) / up.room, 1))
-        return found._replace(padding=2 * up.step * fall)
+        padding = 2 * up.step * fall
+        if is_rank and scorer.sample.groups is None:  # a group's step is generous
+            padding += _one_more_miss(down.step, variance, classes.units.min())
+        return found._replace(padding=padding)
     if n_averaged == 1:
         return found._replace(certain=1.0)
     # Averaged over seeds, a row is no longer just right or wrong.
     return found._replace(certain=1 / n_averaged, padding=2 * up.step * down.step)
+
+
+def _one_more_miss(step: float, variance: float, n_rare: float) -> float:
+    """Return the variance of another row of a kind that the model ranks at chance.
+
+    One or two such rows make most of a good model's variance, and tell little about
+    how common they are. Without any, or on ten rows, the pull covers them. Simulation
+    chose the factor.
+    """
+    share = 1.25 * max(1 - (10 / n_rare) ** 2, 0)
+    return share * step**2 * variance / (step**2 + variance or 1)
 
 
 def _after_exact_values(scorer: Scorer) -> Unseen:

@@ -188,6 +188,14 @@ def test_a_regressor_with_heavy_tails_on_ten_rows(scoring):
     assert simulate(trial, 0, 150)["coverage"] >= 0.95
 
 
+def test_one_missed_positive_leaves_room_for_five():
+    rng = np.random.default_rng(0)
+    y = (np.arange(1000) < 100) * 1
+    values = rng.normal(size=1000) + 9 * y
+    values[0] = 0  # like a typical negative, which costs half a percent
+    assert bounds(y, values, scoring="roc_auc")[0] < 1 - 5 * 0.005
+
+
 def test_room_for_large_errors_depends_on_the_rows_alone():
     y, values, _ = hard_rows.draw_values("normal", 2000, np.random.default_rng(0))
     name = "neg_mean_squared_error"
