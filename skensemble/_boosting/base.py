@@ -1,7 +1,7 @@
 """What all boosters share: their parameters, their fit and their seeds."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,8 +12,6 @@ from .._core.base import fit_method
 from .._core.progress import Progress
 from .._core.workers import Workers
 from .._inputs.indexing import check_groups
-from .._inputs.mixed import count_unordered
-from .._inputs.names import find_column, fitted_names
 from .._inputs.parameters import (
     CALLABLE,
     FLAG,
@@ -44,6 +42,7 @@ from .._tree.rebinning import rebin
 from .._tree.staged import ROUNDS_PER_REPORT, Staged
 from .._tree.training import TrainingSet
 from .booster import BoostedSeed
+from .constraints import CONSTRAINT_RULES, read_constraints
 from .defaults import RATE_GROWTH, USUAL_ROUNDS, choose_bins, choose_recipe
 from .docs import documented
 from .kernels.state import Recipe
@@ -81,8 +80,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         "l2_regularization": real(0, 1e30, "[]"),
         "subsample": FRACTION,
         "split_noise": real(0, 1e6) | _AUTO,
-        "monotonic_cst": NONE
-        | instance_of(Collection, "a list or dict of -1, 0 and 1"),
+        **CONSTRAINT_RULES,
     }
     # Groups are always used, so routing need not ask for them.
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -102,6 +100,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         max_features: float | str | None = "auto",
         split_noise: float | str = "auto",
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         early_stopping: bool | str = "auto",
         scoring: Any = "loss",
         n_iter_no_change: int | str = "auto",
@@ -123,6 +122,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         self.max_features = max_features
         self.split_noise = split_noise
         self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
         self.early_stopping = early_stopping
         self.scoring = scoring
         self.n_iter_no_change = n_iter_no_change
@@ -189,7 +189,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         engine = BoostedSeeds(
             training, bins, loss, validation, groups, self._stops_early, workers
         )
-        signs, rater = self._signs(bins), None
+        constraints, rater = read_constraints(self, bins), None
         if self.scoring != "loss":
             rated = (
                 (X_given, training.target)
@@ -197,10 +197,11 @@ class GradientBoosting(Staged, TreeEnsemble):
                 else (held[0], validation.target)
             )
             rater = partial(make_rater, self, *rated)
-        recipe = choose_recipe(self, len(engine.weight), loss, bool(signs.any()))
+        is_monotonic = bool(constraints.signs.any())
+        recipe = choose_recipe(self, len(engine.weight), loss, is_monotonic)
         self._warn_of_other_rate(recipe)
         plan = Plan(
-            self.seeds_, signs, self.n_estimators or USUAL_ROUNDS, rater, earlier
+            self.seeds_, constraints, self.n_estimators or USUAL_ROUNDS, rater, earlier
         )
         step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
         n_steps = None if self._stops_early else -(-recipe.max_rounds // step)
@@ -298,37 +299,6 @@ class GradientBoosting(Staged, TreeEnsemble):
         class_weight = getattr(self, "class_weight", None)
         weight = apply_class_weight(class_weight, self.classes_, codes, weight)
         return Validation(X, codes, weight)
-
-    def _signs(self, bins: Bins) -> np.ndarray:
-        """Return each bin column's monotonic constraint."""
-        given, n = self.monotonic_cst, self.n_features_in_
-        if given is None:
-            return np.zeros(len(bins.feature), np.float32)
-        signs = [0] * n
-        if hasattr(given, "items"):
-            names = fitted_names(self)
-            for key, sign in given.items():
-                signs[find_column(key, names, "monotonic_cst")] = sign
-        else:
-            signs = list(given)
-        if len(signs) != n or not all(
-            np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs
-        ):
-            raise ValueError(
-                f"monotonic_cst must have one of -1, 0 and 1 for each of the {n} "
-                f"features; got {given!r}."
-            )
-        if any(signs) and self._n_outputs > 1:
-            raise ValueError(
-                "monotonic_cst needs a regression or two classes, on one target."
-            )
-        n_levels = count_unordered(self)
-        if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
-            raise ValueError(
-                "monotonic_cst must be 0 for a categorical feature, unless its dtype "
-                "is ordered."
-            )
-        return np.array(signs, np.float32)[bins.feature]
 
     @property
     def _loss(self) -> Loss:

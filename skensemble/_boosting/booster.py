@@ -17,6 +17,7 @@ from .._tree.kernels.nodes import MAX_SET_WORDS, VALUES, Forest
 from .._tree.kernels.split import Cut
 from .._tree.layout import Layout
 from .._tree.prediction import prediction_scratch
+from .constraints import Constraints
 from .kernels.derivatives import SUMS_PER_OUTPUT, Leaves, Rows
 from .kernels.grower import boost
 from .kernels.state import (
@@ -50,8 +51,7 @@ class Objective(NamedTuple):
     """(rows,), or (targets, rows) for several."""
     loss: Loss
     n_outputs: int
-    signs: np.ndarray
-    """Each bin column's monotonic constraint."""
+    constraints: Constraints
     rows_per_weight: np.ndarray
     """How many rows a unit of each row's weight counts as. Empty if one."""
     strips: Strips | None
@@ -159,7 +159,7 @@ class Booster:
         return rows._replace(parameters=parameters)
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
-        data, layout, target, loss, n_outputs, signs, rows_per_weight, *_ = objective
+        data, layout, target, loss, n_outputs, constraints, *_ = objective
         n_rows, n_shards = len(rows.weight), self.n_threads
         n_leaves = self.recipe.max_leaves
         n_nodes, n_sums = 2 * n_leaves, 2 + SUMS_PER_OUTPUT * len(rows.residuals)
@@ -190,9 +190,10 @@ class Booster:
             rare=layout.rare,
             bundles=layout.bundles,
             sparse=objective.strips and sparse_state(objective.strips, n_rows),
-            signs=np.pad(signs, (0, LANES)),
+            signs=np.pad(constraints.signs, (0, LANES)),
+            interactions=constraints.interactions,
             rows=rows,
-            rows_per_weight=rows_per_weight,
+            rows_per_weight=objective.rows_per_weight,
             block_sums=np.zeros((-(-n_rows // SUM_BLOCK) + 1, n_sums)),
             directions=_draw_directions(seed, n_mixed, target.ndim == 1),
             tree=Growth.new(),
@@ -202,6 +203,8 @@ class Booster:
             stats=aligned_zeros(n_rows * layout.width, np.int32),
             histograms=aligned_zeros((n_shards + n_open, layout.size), np.int32),
             drawn=np.zeros(min(self.recipe.n_groups, len(layout.groups)), np.int64),
+            path=np.zeros(n_leaves, np.int64),
+            allowed=np.ones(len(data.n_bins), np.int32),
             candidates=np.zeros((2, len(layout.groups)), np.int64),
             open_leaves=np.zeros(n_open + 1, np.int64),
             free_slots=np.zeros(n_open + 1, np.int64),

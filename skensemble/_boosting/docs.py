@@ -36,6 +36,11 @@ documented = shared_docs(
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         1 for a feature with which the prediction may only rise, -1 for one with
         which it may only fall, else 0. A dict goes by feature name.
+    interaction_cst : list of lists, {"pairwise", "no_interactions"} or None, \
+default=None
+        Sets of features, by name or position. Those on a path from a tree's root to a
+        leaf are all in one set. The features that no set names form one more.
+        ``"pairwise"`` allows any two on a path, and ``"no_interactions"`` one.
     early_stopping : bool or "auto", default="auto"
         Whether to stop by validation: on `X_val`, or else each seed on its own eighth
         of the rows. ``"auto"`` does if `n_estimators` is None. Without either, there

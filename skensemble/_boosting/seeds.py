@@ -16,6 +16,7 @@ from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, count_pieces, weight_in_rows
 from .booster import NEVER, BoostedSeed, Booster, Objective, Start
+from .constraints import Constraints
 from .holdout import find_too_heavy, hold_out_groups, hold_out_rows, order_by_target
 from .kernels.state import Recipe
 from .losses import Loss
@@ -36,8 +37,7 @@ class Plan(NamedTuple):
     """What each seed gets, beside the recipe."""
 
     seeds: np.ndarray
-    signs: np.ndarray
-    """Each bin column's monotonic constraint."""
+    constraints: Constraints
     rounds_without_validation: int
     make_rater: Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]] | None
     """Takes the positions of validation rows in their table, and their weights."""
@@ -165,7 +165,7 @@ class BoostedSeeds:
 
     def train(self, recipe: Recipe, plan: Plan, step: int) -> Iterator[None]:
         """Train all seeds, yielding after each `step` rounds. See `members`."""
-        seeds, signs = plan.seeds, plan.signs
+        seeds, signs = plan.seeds, plan.constraints.signs
         # A narrow cell's hessian must tell whether a leaf is large enough.
         is_count = recipe.min_rows == 1 or np.all(self.weight == np.rint(self.weight))
         is_narrow = self.loss.unit_hessian and is_count
@@ -181,7 +181,7 @@ class BoostedSeeds:
             self.target,
             self.loss,
             self.n_outputs,
-            signs,
+            plan.constraints,
             self.rows_per_weight,
             strips,
             self.n_rows,

@@ -115,6 +115,8 @@ def _search_strips(b: BoosterState) -> None:
 
 @inline
 def _search_new_nodes(b: BoosterState) -> None:
+    if len(b.interactions.feature):
+        tree.constrain(b)
     if_none(b.sparse, _search_groups, _search_strips)(b)
     tree.open_new_nodes(b)
 

@@ -14,6 +14,7 @@ from ..._simd.vector import (
     bitmask,
     compress,
     count_bits,
+    gather,
     iota,
     lane,
     load,
@@ -23,6 +24,7 @@ from ..._simd.vector import (
     short_loop,
     splat,
     store,
+    where,
 )
 from ..._tree.kernels import split
 from ..._tree.kernels.histogram import WIDE, add_cell, read_cell
@@ -113,8 +115,11 @@ def _draw_lanes(b: BoosterState, strip: int, key: int) -> Vector:
     tickets = load(b.sparse.strips.tickets, strip * LANES, LANES)
     hashes = (tickets ^ np.int32(key)) * 0x2C1B3C6D
     hashes = (hashes ^ hashes >> 15 ^ np.int32(key >> 32)) * 0x297A2D39
-    share = b.recipe.n_candidates / len(b.data.n_bins)
-    return (hashes >> 2) + (1 << 29) < int(share * (1 << 30))
+    share, luck = min(b.recipe.n_candidates / b.tree.n_allowed, 1), hashes >> 2
+    if b.tree.n_allowed < len(b.allowed):
+        keys = load(b.sparse.strips.first_keys, strip * LANES, LANES)
+        luck = where(gather(b.allowed, column_of_key(keys)) > 0, luck, 1 << 29)
+    return luck + (1 << 29) < int(share * (1 << 30))
 
 
 @helper

@@ -16,6 +16,7 @@ from ..._tree.kernels.predict import WalkScratch
 from ..._tree.kernels.sparse_histogram import RareCells
 from ..._tree.kernels.split import SplitScratch
 from .derivatives import Leaves, Rows
+from .interactions import Interactions
 from .strips import SparseState
 
 SUM_BLOCK = 256
@@ -66,6 +67,7 @@ class Branch(Record):
     hessian: int
     rows: int
     depth: int
+    parent: int
     slot: int
     key: int
     lower: float
@@ -89,6 +91,8 @@ class Growth(Record):
     n_searchers: int
     n_columns: int
     """In the groups that the tree has drawn."""
+    n_allowed: int
+    """Of those, or of a sparse table's columns."""
     gradient_scale: float
     hessian_scale: float
     chance_gain: float
@@ -130,6 +134,7 @@ class BoosterState(NamedTuple):
     sparse: SparseState | Any
     """For a table that is mostly zeros, which has no groups; else None."""
     signs: np.ndarray
+    interactions: Interactions
     rows: Rows
     rows_per_weight: np.ndarray
     block_sums: np.ndarray
@@ -145,6 +150,9 @@ class BoosterState(NamedTuple):
     """One for each shard but the first, then one for each open leaf."""
     drawn: np.ndarray
     """The groups that the tree may split on."""
+    path: np.ndarray
+    allowed: np.ndarray
+    """1 for each column that the interaction constraints leave to the new nodes."""
     candidates: np.ndarray
     """(smaller or larger, group): the lanes that a new node may split on."""
     open_leaves: np.ndarray

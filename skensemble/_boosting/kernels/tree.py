@@ -17,6 +17,7 @@ from ..._tree.kernels.nodes import (
 )
 from ..._tree.kernels.split import best_of
 from . import derivatives, outputs
+from .interactions import find_allowed
 from .rows import FINE_SCALE, HESSIAN, RESIDUAL, WEIGHT
 from .state import BoosterState, Branch, can_split, scaled_l2
 
@@ -98,6 +99,7 @@ def start(b: BoosterState) -> None:
     root = _add_leaf(b, 0, random_bits(b.seed, number))
     root.lower, root.upper, root.slot = -np.inf, np.inf, _take_slot(b)
     _draw_groups(b, root.key)
+    tree.n_allowed = tree.n_columns or len(b.allowed)
 
 
 @inline
@@ -111,20 +113,39 @@ def sum_root(b: BoosterState) -> None:
         root.rows += part.rows
 
 
+@helper
+def constrain(b: BoosterState) -> None:
+    """Find the columns that may interact with those above the new nodes."""
+    node, depth = b.tree.smaller, b.branches[b.tree.smaller].depth
+    for k in range(depth):
+        node = b.branches[node].parent
+        b.path[k] = b.cuts[node].column
+    find_allowed(b.interactions, b.path[:depth], b.allowed)
+    b.course.work += b.interactions.sets.size
+    b.tree.n_allowed = 0
+    for index in b.drawn:
+        group = b.groups[index]
+        b.tree.n_allowed += b.allowed[group.first_column :][: group.n_lanes].sum()
+    if not len(b.groups):
+        b.tree.n_allowed = b.allowed.sum()
+
+
 @inline
 def draw_candidates(b: BoosterState) -> None:
     """Draw the columns that each new node may split on, by selection sampling."""
-    is_random = b.recipe.n_candidates < b.tree.n_columns
+    is_all = b.recipe.n_candidates >= b.tree.n_allowed == b.tree.n_columns
     for child in range(2):
         key = ~np.uint64(b.branches[b.tree.larger if child else b.tree.smaller].key)
-        wanted, n_left = b.recipe.n_candidates, b.tree.n_columns
+        wanted, n_left = b.recipe.n_candidates, b.tree.n_allowed
         for index in b.drawn:
             group = b.groups[index]
             lanes = (1 << group.n_lanes) - 1
-            for lane in range(group.n_lanes if is_random else 0):
+            for lane in range(0 if is_all else group.n_lanes):
+                column = np.uint64(group.first_column + lane)
                 luck = to_index(random_bits(key, group.first_column + lane), n_left)
-                lanes ^= (luck >= wanted) << lane
-                wanted, n_left = wanted - (luck < wanted), n_left - 1
+                is_drawn = b.allowed[column] & (luck < wanted)
+                lanes ^= (1 - is_drawn) << lane
+                wanted, n_left = wanted - is_drawn, n_left - b.allowed[column]
             b.candidates[child, index] = lanes
 
 
@@ -189,6 +210,7 @@ def _split(b: BoosterState, node: int) -> None:
     b.forest.nodes[at, RULE], b.forest.nodes[at, CHILD] = rule, first
     left = _add_leaf(b, parent.depth + 1, random_bits(parent.key, 0))
     right = _add_leaf(b, parent.depth + 1, random_bits(parent.key, 1))
+    left.parent = right.parent = node
     left.gradient, right.gradient = cut.gradient, parent.gradient - cut.gradient
     left.hessian, right.hessian = cut.hessian, parent.hessian - cut.hessian
     left.rows, right.rows = cut.rows, parent.rows - cut.rows

@@ -1,0 +1,84 @@
+"""A booster's constraints, from the user's features to the bin columns."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._inputs.mixed import count_unordered
+from .._inputs.names import find_column, fitted_names
+from .._inputs.parameters import NONE, Rule, instance_of, one_of
+from .._tree.kernels.binning import Bins
+from .kernels.interactions import Interactions
+
+_MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | dict)
+
+
+CONSTRAINT_RULES = {
+    "monotonic_cst": NONE | instance_of(Collection, "a list or dict of -1, 0 and 1"),
+    "interaction_cst": NONE
+    | one_of(*_MOST_FEATURES)
+    | Rule(
+        "a list of lists of features' names or positions",
+        lambda sets: _is_list(sets) and all(map(_is_list, sets)),
+    ),
+}
+
+
+class Constraints(NamedTuple):
+    """What a booster's trees must keep to."""
+
+    signs: np.ndarray
+    """Each bin column's monotonic constraint."""
+    interactions: Interactions
+
+
+def read_constraints(model: Any, bins: Bins) -> Constraints:
+    """Check a model's constraints against the table that it has just read."""
+    return Constraints(_signs(model)[bins.feature], _interactions(model, bins))
+
+
+def _signs(model: Any) -> np.ndarray:
+    given, n = model.monotonic_cst, model.n_features_in_
+    if given is None:
+        return np.zeros(n, np.float32)
+    signs = [0] * n
+    if hasattr(given, "items"):
+        names = fitted_names(model)
+        for key, sign in given.items():
+            signs[find_column(key, names, "monotonic_cst")] = sign
+    else:
+        signs = list(given)
+    if len(signs) != n or not all(np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs):
+        raise ValueError(
+            f"monotonic_cst must have one of -1, 0 and 1 for each of the {n} "
+            f"features; got {given!r}."
+        )
+    if any(signs) and model._n_outputs > 1:
+        raise ValueError(
+            "monotonic_cst needs a regression or two classes, on one target."
+        )
+    n_levels = count_unordered(model)
+    if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
+        raise ValueError(
+            "monotonic_cst must be 0 for a categorical feature, unless its dtype "
+            "is ordered."
+        )
+    return np.array(signs, np.float32)
+
+
+def _interactions(model: Any, bins: Bins) -> Interactions:
+    given, n = model.interaction_cst, model.n_features_in_
+    if given is None:
+        return Interactions(np.empty(0, np.int64), np.empty((0, 0), np.int64), 0)
+    listed, most = ([], _MOST_FEATURES[given]) if isinstance(given, str) else (given, n)
+    names, words = fitted_names(model), np.zeros((len(listed) // 63 + 1, n), np.int64)
+    for k, keys in enumerate(listed, start=1):
+        features = [find_column(key, names, "interaction_cst") for key in keys]
+        words[k // 63, features] |= 1 << k % 63
+    words[0, ~words.any(axis=0)] = 1  # the features that no set names form one more
+    return Interactions(bins.feature.copy(), words.take(bins.feature, axis=1), most)
