@@ -39,6 +39,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     learning_rate : float, default=1.0
         The factor on each stump's weight, up to 10. Above 2, boosting diverges.
     $tree_parameters
+    $verbose
 
     Attributes
     ----------
@@ -78,12 +79,14 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_bins = max_bins
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @fit_method
     @_documented

@@ -102,6 +102,7 @@ class _Bagging(TreeEnsemble):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
@@ -115,6 +116,7 @@ class _Bagging(TreeEnsemble):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_method
     @_documented
@@ -303,6 +305,7 @@ class BaggingTree(ClassifierMixin, _Bagging):
     $class_weight
     $tree_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------
@@ -342,6 +345,7 @@ class BaggingTree(ClassifierMixin, _Bagging):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -417,6 +421,7 @@ class BaggingTreeRegressor(RegressorMixin, _Bagging):
     $parameters
     $tree_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------

@@ -109,6 +109,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.n_seeds = n_seeds
@@ -131,6 +132,7 @@ class GradientBoosting(Staged, TreeEnsemble):
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_method
     @documented

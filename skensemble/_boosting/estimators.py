@@ -49,6 +49,7 @@ class GradientBoostingRegressor(_Regressor):
     $parameters
     $tree_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------
@@ -101,6 +102,7 @@ class GradientBoostingRegressor(_Regressor):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -134,6 +136,7 @@ class GradientBoostingSquared(_Regressor):
     $parameters
     $tree_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------
@@ -174,6 +177,7 @@ default="auto"
     $class_weight
     $tree_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------
@@ -221,6 +225,7 @@ default="auto"
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._inputs.parameters import SHARED_RULES, Rule
-from .progress import Watchable, with_callbacks
+from .progress import Progress, Watchable, with_callbacks
 
 FORMAT = 2
 """The version of saved state. Raise it, and migrate on load, when state changes."""
@@ -41,6 +41,20 @@ def fit_method(method: Method) -> Method:
         except BaseException:
             self.__dict__ = before
             raise
+
+    return cast(Method, fit)
+
+
+def one_step_fit(method: Method) -> Method:
+    """Make a `fit_method` of a fit that has no steps of its own to report."""
+
+    @fit_method
+    @functools.wraps(method)
+    def fit(self: "Ensemble", *args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(("X", "y", "sample_weight"), args, strict=False)) | kwargs
+        progress = Progress(self, *map(given.get, ("X", "y", "sample_weight")))
+        progress.follow((method(self, *args, **kwargs) for _ in [0]), "fit", 1, dict)
+        return self
 
     return cast(Method, fit)
 

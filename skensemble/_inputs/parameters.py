@@ -79,6 +79,7 @@ SHARED_RULES = {
     "random_state": NONE
     | integer(0, 2**32 - 1)
     | instance_of(np.random.RandomState, "a RandomState"),
+    "verbose": integer(-1) | FLAG,  # -1 is how LightGBM's users ask for silence
     "class_weight": NONE | one_of("balanced") | instance_of(Mapping, "a dict"),
 }
 """Rules for the parameters that mean the same in every estimator."""

@@ -45,7 +45,8 @@ documented = shared_docs(
     n_jobs : int or None, default=None
         The number of threads. None uses every core that the process may use.
     random_state : int, RandomState or None, default=None
-        The source of the members' seeds.""",
+        The source of the members' seeds.
+    $verbose""",
     examples="""X : array-like or sparse matrix of shape (n_samples, n_features)
         A table of finite numbers.
     y : array-like of shape (n_samples,)

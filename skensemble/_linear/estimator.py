@@ -116,6 +116,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         device: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.n_seeds = n_seeds
         self.alpha = alpha
@@ -131,6 +132,7 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_method
     @documented

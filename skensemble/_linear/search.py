@@ -31,7 +31,7 @@ from .setup import REGRESSOR, RULES, Examples, check_values
 
 MAX_SETTINGS = 100_000
 _DEFAULT_GRID = {"alpha": [float(f"{10 ** (-k / 2):.1g}") for k in range(2, 13)]}
-_SEARCH_PARAMETERS = ("param_grid", "cv", "scoring", "refit")
+_SEARCH_PARAMETERS = ("param_grid", "cv", "scoring", "refit", "verbose")
 _FROM_BEST = ("seeds_", "coef_", "intercept_", "n_iter_")
 
 
@@ -48,8 +48,8 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
     ----------
     param_grid : dict, list of dicts or None, default=None
         Lists of values by parameter name, as `GridSearchCV` takes them. Any
-        parameter of the model but `device` and `n_jobs` may be named. None tries
-        eleven values of `alpha`, from 0.1 to 1e-6.
+        parameter of the model but `device`, `n_jobs` and `verbose` may be named. None
+        tries eleven values of `alpha`, from 0.1 to 1e-6.
     n_seeds : int, default=16
         The members of each setting on each fold, and of the refitted model.
     cv : int, splitter, iterable or None, default=None
@@ -139,6 +139,7 @@ class SeedEnsembleLogisticRegressionCV(LogisticEnsemble):
         device: str = "cpu",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 

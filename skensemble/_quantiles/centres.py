@@ -23,7 +23,7 @@ def choose_settings(parameters: dict[str, Any], n_rows: int) -> dict[str, Any]:
     def is_auto(name: str) -> bool:
         return isinstance(parameters[name], str) and parameters[name] == "auto"
 
-    settings = parameters | {"n_seeds": 1, "n_jobs": None}
+    settings = parameters | {"n_seeds": 1, "n_jobs": None, "verbose": 0}
     if is_auto("learning_rate"):
         # Twice the rate of a booster for the mean: intervals hardly widen by it.
         settings["learning_rate"] = min(max(0.09 * (n_rows / 5000) ** 0.3, 0.08), 0.3)

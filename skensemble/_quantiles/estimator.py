@@ -71,6 +71,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         The boosters' most bins for a numeric feature, from 2 to 255.
     $table_parameters
     $random_state
+    $verbose
 
     Attributes
     ----------
@@ -132,6 +133,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 
 from .._core.base import fit_method, public
+from .._core.docs import shared_docs
 from .._core.meta import (
     CLASSIFIER_METHODS,
     Dataset,
@@ -53,6 +54,7 @@ def _averages(method: str) -> Callable[["SeedEnsemble"], bool]:
 
 
 @public
+@shared_docs()
 class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
     """Fit any classifier or regressor with several seeds, and average them.
 
@@ -73,6 +75,7 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
         libraries' models in turn if there are fewer than 10,000 rows.
     random_state : int or RandomState, default=None
         Decides the seeds. Member k depends on it and on k alone.
+    $verbose
 
     Attributes
     ----------
@@ -108,11 +111,13 @@ class SeedEnsemble(MetaEstimatorMixin, MetaEnsemble):
         n_seeds: int = 10,
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.n_seeds = n_seeds
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_method
     def fit(

@@ -68,6 +68,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         passthrough: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.estimators = estimators
         self.final_estimator = final_estimator
@@ -76,6 +77,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         self.passthrough = passthrough
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_method
     def fit(

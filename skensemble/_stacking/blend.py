@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, sparse, special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._core.base import Ensemble, fit_method, public
+from .._core.base import Ensemble, one_step_fit, public
 from .._core.docs import numeric_docs
 from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
@@ -55,6 +55,7 @@ def _check_table(model: Any, X: Any, *, reset: bool) -> np.ndarray:
 
 
 @public
+@numeric_docs
 class ProbabilityBlend(ClassifierMixin, Ensemble):
     """Combine the probabilities of classifiers by a weighted geometric mean.
 
@@ -66,6 +67,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
     classes : array-like of shape (n_classes,), default=None
         The sorted labels, if `y` may lack one. The table has a column for each
         member and class, or for two classes, one for each member.
+    $verbose
 
     Attributes
     ----------
@@ -79,8 +81,9 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         The labels.
     """
 
-    def __init__(self, classes: Any = None) -> None:
+    def __init__(self, classes: Any = None, *, verbose: int = 0) -> None:
         self.classes = classes
+        self.verbose = verbose
 
     def _learn_classes(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Set `classes_`, check that X has their probabilities, and encode y."""
@@ -109,7 +112,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         proba = columns.reshape(-1, len(self.classes_), len(X))
         return np.log(proba.clip(0) + self.floor_)
 
-    @fit_method
+    @one_step_fit
     @numeric_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the weights of least log loss.
@@ -175,11 +178,16 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
 
 
 @public
+@numeric_docs
 class LinearBlend(RegressorMixin, Ensemble):
     """Combine the predictions of regressors by a weighted sum.
 
     The weights are not negative and are shrunk towards equal, by an amount that
     does not depend on the units of the target.
+
+    Parameters
+    ----------
+    $verbose
 
     Attributes
     ----------
@@ -191,7 +199,10 @@ class LinearBlend(RegressorMixin, Ensemble):
         Predictions are clipped to these, so that they have no sign that `y` never had.
     """
 
-    @fit_method
+    def __init__(self, *, verbose: int = 0) -> None:
+        self.verbose = verbose
+
+    @one_step_fit
     @numeric_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the weights of least squared error.

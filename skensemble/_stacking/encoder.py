@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from .._core.base import Ensemble, fit_method, public
+from .._core.base import Ensemble, one_step_fit, public
 from .._core.docs import shared_docs
 from .._inputs.mixed import learn_table, read_table, upgrade_reading
 from .._inputs.parameters import real
@@ -28,6 +28,7 @@ _documented = shared_docs()
 
 
 @public
+@_documented
 class TableEncoder(TransformerMixin, Ensemble):
     """Turn any table that the tree models take into finite, scaled float32 columns.
 
@@ -41,6 +42,7 @@ class TableEncoder(TransformerMixin, Ensemble):
         How much of a number's rank is mixed into its value, to even out skew.
     categorical_features : "from_dtype", list or None, default="from_dtype"
         As in the tree models.
+    $verbose
     """
 
     _rules: ClassVar = {"rank_share": real(0, 1, "[]")}
@@ -50,17 +52,22 @@ class TableEncoder(TransformerMixin, Ensemble):
     _ordered: list[int]
 
     def __init__(
-        self, rank_share: float = 0.0, *, categorical_features: Any = "from_dtype"
+        self,
+        rank_share: float = 0.0,
+        *,
+        categorical_features: Any = "from_dtype",
+        verbose: int = 0,
     ) -> None:
         self.rank_share = rank_share
         self.categorical_features = categorical_features
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    @fit_method
+    @one_step_fit
     @_documented
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's encoding.

@@ -40,6 +40,7 @@ default="auto"
         libraries' models in turn if there are fewer than 10,000 rows.
     random_state : int or RandomState, default=None
         Seeds the default folds, and every nested `random_state` that is None.
+    $verbose
 
     Attributes
     ----------

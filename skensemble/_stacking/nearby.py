@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._core.base import Ensemble, fit_method, public
+from .._core.base import Ensemble, one_step_fit, public
 from .._core.docs import numeric_docs, shared_docs
 from .._core.tasks import ONE_BLAS_THREAD
 from .._core.workers import run_blocks
@@ -35,6 +35,10 @@ _documented = shared_docs(
     nearby="""It averages 24 neighbours among up to 20,000 rows, in the 256 columns that
     vary most with the target. Put a :class:`TableEncoder` before it.
 
+    Parameters
+    ----------
+    $verbose
+
     Attributes
     ----------
     projection_ : ndarray of shape (n_columns, n_dimensions)
@@ -49,6 +53,9 @@ class _Nearby(Ensemble):
     _takes = ("sparse",)
     _distrust: ClassVar[int]
     """The power of the neighbours' distance by which the mean counts for more."""
+
+    def __init__(self, *, verbose: int = 0) -> None:
+        self.verbose = verbose
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         """Return what is averaged, with a column for each output."""
@@ -158,7 +165,7 @@ class NearbyClassifier(ClassifierMixin, _Nearby):
 
     _distrust = 0  # a rare class often lives on the outskirts
 
-    @fit_method
+    @one_step_fit
     @numeric_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the distance, and keep the rows.
@@ -210,7 +217,7 @@ class NearbyRegressor(RegressorMixin, _Nearby):
 
     _distrust = 2  # one bold guess for an outlier can outweigh all other errors
 
-    @fit_method
+    @one_step_fit
     @numeric_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the distance, and keep the rows.

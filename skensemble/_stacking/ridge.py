@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import RidgeCV
 
-from .._core.base import Ensemble, fit_method, public
+from .._core.base import Ensemble, one_step_fit, public
 from .._core.docs import numeric_docs
 from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
@@ -26,12 +26,17 @@ _MAX_CELLS, _MAX_COLUMNS = 2**22, 512
 
 
 @public
+@numeric_docs
 class RidgeRegressor(RegressorMixin, Ensemble):
     """Ridge regression on a table from `TableEncoder`, tuned by leaving one row out.
 
     Unlike `RidgeCV` alone, it does not depend on the scale of the weights, and a
     repeated row is never validated on its own copy. It looks at no more than 512
     columns, and at as many rows as make four million cells.
+
+    Parameters
+    ----------
+    $verbose
 
     Attributes
     ----------
@@ -46,7 +51,10 @@ class RidgeRegressor(RegressorMixin, Ensemble):
     _takes = ("sparse",)
     n_features_in_: int
 
-    @fit_method
+    def __init__(self, *, verbose: int = 0) -> None:
+        self.verbose = verbose
+
+    @one_step_fit
     @numeric_docs
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients.
