@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from .._core.base import known_as
 from .._core.scores import usual_score
 from .._inputs.weights import check_weights
 from .._tree.base import both_classes, each_label
@@ -16,6 +17,7 @@ from .._tree.links import by_row
 _WANTS_PROBABILITIES = {"y_score", "y_proba", "y_prob"}
 
 
+@known_as("BaggingTreeRegressor")
 class _Regressed(RegressorMixin, BaseEstimator):
     """Hands a scorer the predictions that it is given as X."""
 
@@ -23,6 +25,7 @@ class _Regressed(RegressorMixin, BaseEstimator):
         return predictions
 
 
+@known_as("BaggingTree")
 class _Classified(ClassifierMixin, BaseEstimator):
     """Hands a scorer the probabilities that it is given as X."""
 
@@ -36,6 +39,7 @@ class _Classified(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
 
+@known_as("BaggingTree")
 class _Labelled(_Classified):
     """Does so for several labels, given each one's probability as X."""
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from types import CellType, FunctionType
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from sklearn.base import BaseEstimator
@@ -20,9 +21,43 @@ Class = TypeVar("Class", bound=type)
 
 
 def public(cls: Class) -> Class:
-    """Make pickles name a class as `skensemble.Name`, so that its module can move."""
+    """Have pickles name a class as `skensemble.Name`, and errors name no base of it.
+
+    Its module can then move. Python names a method after the class that defines it,
+    so the class gets a copy of each one that it inherits from ours.
+    """
     cls.__module__ = "skensemble"
+    for name, method in inspect.getmembers_static(cls, inspect.isfunction):
+        is_ours = method.__module__.partition(".")[0] == "skensemble"
+        is_called = name == "__init__" or not name.startswith("_")
+        if is_ours and is_called and name not in vars(cls):
+            setattr(cls, name, _renamed(method, f"{cls.__name__}.{name}"))
     return cls
+
+
+def known_as(name: str) -> Callable[[Class], Class]:
+    """Make a decorator for a stand-in, which errors then name as what it stands for."""
+
+    def rename(cls: Class) -> Class:
+        cls.__name__ = name
+        return cls
+
+    return rename
+
+
+def _renamed(function: Any, name: str) -> Any:
+    """Copy a function under another name, along with the one that it decorates."""
+    inner = getattr(function, "__wrapped__", function)
+    cells = tuple(
+        CellType(_renamed(inner, name)) if cell.cell_contents is inner else cell
+        for cell in function.__closure__ or ()
+    )
+    code, defaults = function.__code__, function.__defaults__
+    twin = FunctionType(code, function.__globals__, None, defaults, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    functools.update_wrapper(twin, function)
+    twin.__module__, twin.__qualname__ = "skensemble", name
+    return twin
 
 
 def fit_method(method: Method) -> Method:
@@ -32,7 +67,7 @@ def fit_method(method: Method) -> Method:
     """
     reporting = with_callbacks(method)
 
-    @functools.wraps(method)
+    @functools.wraps(reporting)
     def fit(self: "Ensemble", *args: Any, **kwargs: Any) -> Any:
         self._check_parameters()
         before = vars(self).copy()

@@ -12,6 +12,7 @@ from sklearn.base import is_regressor
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import get_tags
 
+from .._core.base import known_as
 from .._simd.arrays import blocks
 from ._formulas import FORMULAS, Formula, Scored
 from ._model import Model, Sample
@@ -363,6 +364,7 @@ class CallableScorer(_Scorer):
 Scorer = FormulaScorer | CallableScorer
 
 
+@known_as("The model")
 class _Replay:
     """Looks to a scorer like a fitted estimator."""
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
+from .._core.base import known_as
 from .._inputs.targets import check_regression_target, check_target, class_codes
 from ._formulas import FORMULAS
 from ._versions import favourites
@@ -39,6 +40,7 @@ class _Stored(BaseEstimator):
         return self.values[:, rows]
 
 
+@known_as("the predicting model")
 class _StoredRegressor(RegressorMixin, _Stored):
     def predict_members(self, X: np.ndarray) -> np.ndarray:
         return self._of(X)
@@ -55,6 +57,7 @@ def _holds_numbers(model: "_StoredClassifier") -> bool:
     return model.kind == "support"
 
 
+@known_as("the predicting model")
 class _StoredClassifier(ClassifierMixin, _Stored):
     """It is asked for its own predictions only if it has one run."""
 
