@@ -18,11 +18,13 @@ from .._inputs.indexing import (
     take_rows,
 )
 from .._inputs.names import check_labels
-from .._inputs.routing import fit_estimator, training_keywords
+from .._inputs.routing import fit_estimator, takes, training_keywords
 from .._inputs.targets import (
+    check_indicators,
     check_regression_target,
     check_target,
     class_codes,
+    count_targets,
     encode_classes,
 )
 from .._inputs.weights import check_weights
@@ -32,14 +34,14 @@ CLASSIFIER_METHODS = ("predict_proba", "decision_function", "predict")
 """From the most telling to the least."""
 
 
-def predicts(shape: str) -> Callable[[Method], Method]:
-    """Make a decorator that documents the table and the result of a method."""
+def predicts(shape: str, more: str = "") -> Callable[[Method], Method]:
+    """Make a decorator that documents a method's table, `more` and result."""
 
     def document(method: Method) -> Method:
         method.__doc__ = (
             f"{method.__doc__}\n\nParameters\n----------\n"
             "X : table of shape (n_samples, n_features)\n"
-            "    The rows, in a form that the members take.\n\n"
+            f"    The rows, in a form that the members take.\n{more}\n"
             f"Returns\n-------\nndarray of shape {shape}\n    The result for each row."
         )
         return method
@@ -52,13 +54,15 @@ class Dataset(NamedTuple):
 
     X: Any
     y: np.ndarray
-    """Numbers, or positions in `classes`."""
+    """Numbers, positions in `classes`, or a matrix of labels."""
     classes: np.ndarray | None
     weight: np.ndarray | None
     """In the user's scale, to which other libraries' penalties are relative."""
     groups: np.ndarray | None
     params: dict[str, Any]
     """Further metadata, under the names that the user gave it."""
+    has_equal_weights: bool = False
+    """Whether weights were given and are all equal, so that `weight` is None."""
 
     @property
     def weighted_rows(self) -> np.ndarray:
@@ -68,16 +72,20 @@ class Dataset(NamedTuple):
         return np.flatnonzero(self.weight)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """Return some rows. Equal weights become none."""
+        """Return some rows. Weights that are equal in all rows with any become none."""
         whole = len(rows) == len(self.y) and np.array_equal(rows, np.arange(len(rows)))
-        weight = None if self.weight is None else self.weight[rows]
+        weight, are_equal = self.weight, self.has_equal_weights
+        if weight is not None:
+            are_equal = not np.ptp(weight[weight > 0])
+            weight = None if are_equal else weight[rows]
         return Dataset(
             self.X if whole else take_rows(self.X, rows),
             self.y[rows],
             self.classes,
-            weight if weight is not None and np.ptp(weight) else None,
+            weight,
             None if self.groups is None else self.groups[rows],
             self.params if whole else take_metadata(self.params, rows, len(self.y)),
+            are_equal,
         )
 
     def fit(self, estimator: Any) -> Any:
@@ -88,14 +96,25 @@ class Dataset(NamedTuple):
             y = np.unique(self.y, return_inverse=True)[1]
         else:
             y = self.classes[self.y]
-        keywords = training_keywords(estimator, self.weight, self.groups)
+        weight = self.weight
+        if self.has_equal_weights and takes(estimator, "sample_weight"):
+            weight = np.ones(len(y))  # it may need some
+        keywords = training_keywords(estimator, weight, self.groups)
         return fit_estimator(estimator, self.X, y, keywords | self.params)
 
 
-def predicted_codes(estimator: Any, X: Any) -> np.ndarray:
+def predicted_codes(estimator: Any, X: Any, /, **params: Any) -> np.ndarray:
     """Return each prediction's position among the classes that a classifier saw."""
-    labels = np.ravel(estimator.predict(X))
+    labels = np.ravel(estimator.predict(X, **params))
     return class_codes(labels, np.sort(estimator.classes_))
+
+
+def finite_output(values: Any, method: str) -> np.ndarray:
+    """Return what a model's method gave, as finite numbers."""
+    values = np.asarray(values, np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{method} returned NaN or infinity.")
+    return values
 
 
 def best_codes(support: np.ndarray) -> np.ndarray:
@@ -120,7 +139,9 @@ class MetaEnsemble(Ensemble):
     """An ensemble of other estimators, which are left to check the table."""
 
     estimators_: list[Any]
-    classes_: np.ndarray
+    classes_: Any
+    _members_share_classes = True
+    """Whether each classifier among the members was fitted on `classes_`."""
     # Weights and groups are always used, so routing need not ask for them.
     __metadata_request__fit: ClassVar = {
         "sample_weight": True,
@@ -130,8 +151,8 @@ class MetaEnsemble(Ensemble):
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     def _check_loaded(self) -> None:
-        # Each classifier among the members was fitted on all classes.
-        if hasattr(self, "estimators_") and is_classifier(self):
+        is_fitted = hasattr(self, "estimators_")
+        if is_fitted and is_classifier(self) and self._members_share_classes:
             counts = {
                 len(m.classes_) for m in self.estimators_ if hasattr(m, "classes_")
             }
@@ -154,10 +175,15 @@ class MetaEnsemble(Ensemble):
         scaled = check_weights(sample_weight, n_rows)
         classes = None
         self.__dict__.pop("classes_", None)  # it may have wrapped a classifier before
-        if is_classifier(self):
+        tags = get_tags(self)
+        if getattr(tags.classifier_tags, "multi_label", False) and count_targets(y) > 1:
+            y = check_indicators(y, n_rows)
+            self.classes_ = [np.array([0, 1], y.dtype) for _ in y.T]
+            y = y.astype(np.intp)
+        elif is_classifier(self):
             classes, y = encode_classes(y, n_rows, scaled, regressor)
             self.classes_ = classes
-        elif get_tags(self).target_tags.multi_output and np.asarray(y).ndim == 2:
+        elif tags.target_tags.multi_output and np.asarray(y).ndim == 2:
             y = np.column_stack(
                 [check_regression_target(column, n_rows) for column in np.asarray(y).T]
             )
@@ -169,7 +195,8 @@ class MetaEnsemble(Ensemble):
         weight = None if scaled is None else np.array(sample_weight, np.float64)
         given = groups[0] if groups[1] is None else groups[1]
         checked = None if given is None else check_target(given, n_rows, "groups")
-        return Dataset(X, y, classes, weight, checked, params)
+        are_equal = sample_weight is not None and weight is None
+        return Dataset(X, y, classes, weight, checked, params, are_equal)
 
     def _check_table(self, X: Any) -> None:
         """Refuse before a prediction what other libraries' members would misread."""

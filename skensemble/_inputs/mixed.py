@@ -10,7 +10,9 @@ How a fitted estimator reads column `j` is said by four attributes:
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +28,18 @@ from .names import check_labels, find_column
 from .numeric import check_numeric_table, check_row_count, is_ready
 from .text import refuse_quantities
 from .weights import check_weights
+
+_IN_FOLD = ContextVar("in_fold", default=False)  # warning filters bind all threads
+
+
+@contextmanager
+def in_fold() -> Iterator[None]:
+    """Warn of no unseen level: the model has a part of the rows, by our own doing."""
+    token = _IN_FOLD.set(True)
+    try:
+        yield
+    finally:
+        _IN_FOLD.reset(token)
 
 
 class EncodedTable(NamedTuple):
@@ -186,7 +200,8 @@ def _read_column(
                 f"{news} A warm start cannot learn them. Fit anew on all rows."
             )
         advice = "They count as missing. Check their spelling, or fit on such rows."
-        warnings.warn(f"{news} {advice}", UserWarning, stacklevel=2)
+        if not _IN_FOLD.get():
+            warnings.warn(f"{news} {advice}", UserWarning, stacklevel=2)
     return positions
 
 

@@ -4,6 +4,7 @@ scikit-learn's routing decides, with one difference: weights and groups go to wh
 takes them and has not said otherwise, where scikit-learn would raise an error.
 """
 
+import contextlib
 import inspect
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class _Request(NamedTuple):
     name: str
     answer: bool | str | None
     """Whether it wants it, under which other name, or None if it has not said."""
+    owner: Any
 
 
 def routing_is_on() -> bool:
@@ -44,7 +46,7 @@ def _requests(consumer: Any, method: str) -> list[_Request] | None:
     def walk(routing: Any, method: str) -> Iterator[_Request]:
         if isinstance(routing, MetadataRequest):
             for name, answer in getattr(routing, method).requests.items():
-                yield _Request(method, name, answer)
+                yield _Request(method, name, answer, routing.owner)
             return
         for _, (mapping, inner) in routing:
             for caller, callee in mapping:
@@ -73,22 +75,39 @@ def add_route(
 ) -> MetadataRouter:
     """Add a consumer. If `strict`, it must say if it wants metadata that it takes."""
     request = MetadataRequest(owner=consumer)
-    for _, name, answer in _requests(consumer, method) or []:
+    for _, name, answer, owner in _requests(consumer, method) or []:
         name = answer if isinstance(answer, str) else name
         counts = answer or (strict and answer is None)
         if counts and name.isidentifier() and name not in _USUAL:
             request.fit.add_request(param=name, alias=True if answer else None)
+            if not answer:  # so that the error names the step, and not its pipeline
+                request.fit.owner = owner
     return router.add(**{key: request}, method_mapping=_from_fit("fit"))
 
 
-def check_metadata(owner: Any, params: dict[str, Any]) -> None:
-    """Refuse further arguments of `owner.fit` that would reach nothing."""
+def add_predict_route(router: MetadataRouter, key: str, model: Any) -> MetadataRouter:
+    """Route `predict` to that of a model, unless the model refuses all routing."""
+    mapping = MethodMapping().add(caller="predict", callee="predict")
+    with contextlib.suppress(NotImplementedError):
+        router.add(**{key: model}, method_mapping=mapping)
+    return router
+
+
+def route_predict(owner: Any, key: str, params: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments for one model's `predict`: with routing off, all."""
+    if params and routing_is_on():
+        return process_routing(owner, "predict", **params)[key].predict
+    return params
+
+
+def check_metadata(owner: Any, params: dict[str, Any]) -> Any:
+    """Route further arguments of `owner.fit`. Refuse any that would reach nothing."""
     if params and not routing_is_on():
         raise TypeError(
             f"{type(owner).__name__}.fit got {sorted(params)}, which it can pass on "
             "only with sklearn.set_config(enable_metadata_routing=True)."
         )
-    process_routing(owner, "fit", **params)
+    return process_routing(owner, "fit", **params)
 
 
 def _from_fit(callee: str) -> MethodMapping:
@@ -142,13 +161,6 @@ def fit_estimator(estimator: Any, X: Any, y: Any, metadata: dict[str, Any]) -> A
     return estimator
 
 
-def requested(estimator: Any, metadata: dict[str, Any]) -> dict[str, Any]:
-    """Return the part of some metadata that an estimator's `fit` has asked for."""
-    requests = _requests(estimator, "fit") if metadata else None
-    names = {name if answer is True else answer for _, name, answer in requests or []}
-    return {name: values for name, values in metadata.items() if name in names}
-
-
 def _asks_for_routing(estimator: Any, metadata: dict[str, Any]) -> bool:
     """Tell if a model says where all metadata goes, or wants what only routing does.
 
@@ -158,7 +170,7 @@ def _asks_for_routing(estimator: Any, metadata: dict[str, Any]) -> bool:
     requests = _requests(estimator, "fit")
     if requests is None:
         return False
-    for method, name, answer in requests:
+    for method, name, answer, _ in requests:
         declines_for_scores = method == "score" and answer is False
         asks_for_more = answer is True and name not in _USUAL
         if isinstance(answer, str) or declines_for_scores or asks_for_more:
@@ -188,12 +200,12 @@ def _unrouted_names(estimator: Any, metadata: str) -> list[str]:
         return [
             f"{step_name}__{keyword}"
             for step_name, step in [
-                *(s for s in earlier if _takes(s[1], metadata)),
+                *(s for s in earlier if takes(s[1], metadata)),
                 last,
             ]
             for keyword in _unrouted_names(step, metadata)
         ]
-    if _takes(estimator, metadata):
+    if takes(estimator, metadata):
         return [] if _own_requests(estimator).get(metadata) is False else [metadata]
     arguments = inspect.signature(estimator.fit).parameters.values()
     forwards = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
@@ -209,7 +221,8 @@ def _unrouted_names(estimator: Any, metadata: str) -> list[str]:
     return [metadata] if inner is None else _unrouted_names(inner, metadata)
 
 
-def _takes(step: Any, metadata: str) -> bool:
+def takes(step: Any, metadata: str) -> bool:
+    """Tell if the `fit` of a model, or of a pipeline's last step, has an argument."""
     if isinstance(step, Pipeline):
-        return _takes(step.steps[-1][1], metadata)
+        return takes(step.steps[-1][1], metadata)
     return hasattr(step, "fit") and metadata in inspect.signature(step.fit).parameters

@@ -24,12 +24,15 @@ from .._core.meta import CLASSIFIER_METHODS, Dataset, MetaEnsemble, naming, pred
 from .._core.progress import Progress
 from .._core.tasks import ONE_BLAS_THREAD, run_tasks
 from .._inputs.estimators import ESTIMATOR, seeded_clone
+from .._inputs.indexing import count_rows
 from .._inputs.parameters import FLAG, NONE, Rule, integer, one_of
-from .._inputs.routing import add_route, check_metadata, requested, router_for
+from .._inputs.routing import add_predict_route, add_route, check_metadata, router_for
 from .._inputs.seeds import member_seeds
 from .blend import ProbabilityBlend
 from .defaults import default_final, default_members, first_encoder
-from .folds import BaseModel, StackFits, make_folds, out_of_fold, respond
+from .folds import BaseModel, StackFits, fit_model, make_folds, out_of_fold, respond
+from .labels import ABSENT_OR_PRESENT, respond_labels
+from .prefit import check_prefit, known_classes
 
 _NAMED_ESTIMATORS = Rule(
     "a list of (name, estimator) pairs, where an estimator may be 'drop'",
@@ -53,7 +56,7 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     _rules: ClassVar = {
         "estimators": NONE | _NAMED_ESTIMATORS,
         "final_estimator": NONE | ESTIMATOR,
-        "cv": NONE | integer(2) | _SPLITS,
+        "cv": NONE | integer(2) | one_of("prefit") | _SPLITS,
         "stack_method": one_of("auto", *CLASSIFIER_METHODS),
         "passthrough": FLAG,
     }
@@ -61,8 +64,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     def __init__(
         self,
         estimators: list[tuple[str, Any]] | None = None,
-        *,
         final_estimator: Any = None,
+        *,
         cv: Any = None,
         stack_method: str = "auto",
         passthrough: bool = False,
@@ -96,8 +99,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         ----------
         X : table of shape (n_samples, n_features)
             Anything that the base models take.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The target. A classifier also takes a matrix of 0 and 1.
         sample_weight : array-like of shape (n_samples,), default=None
             Goes to every model, and to each step of a pipeline that takes it. A
             model that takes no weights is an error.
@@ -120,26 +123,65 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         fold_seed, final_seed, *seeds = member_seeds(
             self.random_state, 2 + len(self._named())
         )
-        members = self._members(seeds)
-        check_metadata(self, params)
-        job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
-        results: list[Any] = []
+        routed = check_metadata(self, params)
+        members = self._members(seeds, routed)
+        self._members_share_classes = not (self._is_prefit or self._n_labels)
         progress = Progress(self, X, y, sample_weight)
+        if self._is_prefit:
+            data = check_prefit(members, data)
+            predictions = self._ask_members(members, data, progress)
+        else:
+            job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
+            predictions = self._fit_members(job, progress)
+        self.stack_method_ = [member.method for member in members]
+        self.oof_predictions_ = {
+            member.name: values
+            for member, values in zip(members, predictions, strict=True)
+        }
+        self._fit_final(data._replace(params=routed.final_estimator.fit), final_seed)
+        return self
+
+    @property
+    def _is_prefit(self) -> bool:
+        return isinstance(self.cv, str)
+
+    @property
+    def _n_labels(self) -> int:
+        """The columns of y if it was a matrix of labels, or else 0."""
+        classes = getattr(self, "classes_", None)
+        return len(classes) if isinstance(classes, list) else 0
+
+    def _fit_members(self, job: StackFits, progress: Progress) -> list[np.ndarray]:
+        """Set `estimators_`, and return their out-of-fold predictions."""
+        results: list[Any] = []
         with closing(run_tasks(job, self.n_jobs, progress.watched)) as tasks:
             progress.follow(map(results.append, tasks), "fit", len(job))
             results.extend(tasks)  # a callback cannot stop a stack halfway
-        n = len(members)
+        n = len(job.members)
         self.estimators_ = results[:n]
-        self.stack_method_ = [member.method for member in members]
-        self.oof_predictions_ = {
-            member.name: out_of_fold(job.folds, results[n + k :: n], len(data.y))
-            for k, member in enumerate(members)
-        }
-        self._fit_final(data, final_seed)
-        return self
+        return [
+            out_of_fold(job.folds, results[n + k :: n], job.n_rows) for k in range(n)
+        ]
+
+    def _ask_members(
+        self, members: list[BaseModel], data: Dataset, progress: Progress
+    ) -> list[np.ndarray]:
+        """Take fitted models as `estimators_`, and return their predictions."""
+        self.estimators_ = [member.estimator for member in members]
+        if data.classes is not None:
+            self.classes_ = data.classes
+
+        def ask(member: BaseModel) -> np.ndarray:
+            with naming(f"The base model {member.name!r} failed to predict"):
+                return self._ask(member.estimator, member.method, data.X)
+
+        results: list[np.ndarray] = []
+        answers = map(ask, members)
+        progress.follow(map(results.append, answers), "predict", len(members))
+        return [*results, *answers]
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Say which metadata `fit` passes on to the models and the splitter.
+        """Say which metadata `fit` and `predict` pass on, and to which part.
 
         Returns
         -------
@@ -149,14 +191,23 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         members = {f"estimators__{n}": (model, "fit") for n, model in self._named()}
         router = router_for(self, members | {"cv": (self.cv, "split")})
         final = self.final_estimator
-        return add_route(router, "final_estimator", final, "fit", strict=False)
+        add_route(router, "final_estimator", final, "fit", strict=False)
+        return add_predict_route(router, "final_estimator_", self._final_model)
+
+    @property
+    def _final_model(self) -> Any:
+        """The model whose methods the stack has. None is the default, before `fit`."""
+        fitted = getattr(self, "final_estimator_", [])
+        return self.final_estimator if isinstance(fitted, list) else fitted
 
     def _named(self, n_classes: int = 0) -> list[tuple[str, Any]]:
         if self.estimators is None:
             return default_members(isinstance(self, ClassifierMixin), n_classes)
         return self.estimators if _is_named(self.estimators) else []
 
-    def _members(self, seeds: list[int]) -> list[BaseModel]:
+    def _members(self, seeds: list[int], routed: Any) -> list[BaseModel]:
+        if self._is_prefit and self.estimators is None:
+            raise ValueError("cv='prefit' needs fitted models in estimators.")
         named = self._named(len(getattr(self, "classes_", ())))
         reserved = self.get_params(deep=False)
         names = [name for name, _ in named]
@@ -170,8 +221,9 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         members = [
             BaseModel(
                 name,
-                seeded_clone(model, seed, keep_set=True),
+                model if self._is_prefit else seeded_clone(model, seed, keep_set=True),
                 self._choose_method(name, model),
+                routed.get(f"estimators__{name}", Bunch(fit={})).fit,
             )
             for (name, model), seed in zip(named, seeds, strict=True)
             if model != "drop"
@@ -204,7 +256,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     def _fit_final(self, data: Dataset, seed: int) -> None:
         predictions = list(self.oof_predictions_.values())
         first = predictions[0].reshape(len(data.y), -1)[:, 0]
-        rows = np.flatnonzero(~np.isnan(first))
+        rows = data.weighted_rows
+        rows = rows[~np.isnan(first[rows])]
         predictions = [values[rows] for values in predictions]
         data = (data if self.passthrough else data._replace(X=first)).take(rows)
         self.oof_scores_, self.oof_losses_ = {}, {}
@@ -213,14 +266,14 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
             self.oof_scores_[name], self.oof_losses_[name] = rating
         final = self.final_estimator
         if final is None:
-            final = default_final(data.classes, self.stack_method_, self.passthrough)
+            classes = ABSENT_OR_PRESENT if self._n_labels else data.classes
+            final = default_final(classes, self.stack_method_, self.passthrough)
         final = seeded_clone(final, seed, keep_set=True)
         if isinstance(final, ProbabilityBlend) and final.classes is None:
             final.set_params(classes=data.classes)  # the predicted rows may lack one
         with naming("The final model failed"), ONE_BLAS_THREAD:
             table = self._final_table(predictions, data.X)
-            own = data._replace(X=table, params=requested(final, data.params))
-            self.final_estimator_ = own.fit(final)
+            self.final_estimator_ = fit_model(final, data._replace(X=table))
         if data.classes is not None:
             # The rows that were predicted may lack a class.
             n_known, seen = len(self.final_estimator_.classes_), np.unique(data.y)
@@ -248,24 +301,25 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     def _respond(self, X: Any, methods: list[str]) -> list[np.ndarray]:
         """Call one method on each base model."""
         self._check_table(X)
-        n_classes = len(getattr(self, "classes_", ()))
-        return [
-            respond(
-                model,
-                method,
-                X,
-                np.arange(n_classes) if is_classifier(model) else None,
-                n_classes,
-            )
-            for model, method in zip(self.estimators_, methods, strict=True)
-        ]
+        pairs = zip(self.estimators_, methods, strict=True)
+        return [self._ask(model, method, X) for model, method in pairs]
+
+    def _ask(self, model: Any, method: str, X: Any) -> np.ndarray:
+        if self._n_labels:
+            return respond_labels(model, method, X, count_rows(X), self._n_labels)
+        if not is_classifier(model):
+            return respond(model, method, X, None, 0)
+        seen = np.arange(len(self.classes_))
+        if not self._members_share_classes:
+            seen = known_classes(model, self.classes_)
+        return respond(model, method, X, seen, len(self.classes_))
 
     def _columns(self, predictions: Iterable[np.ndarray]) -> list[np.ndarray]:
         """Give each member's columns. Of two probabilities, the first is redundant."""
         columns = [values.reshape(len(values), -1) for values in predictions]
         return [
             values[:, 1:]
-            if method == "predict_proba" and values.shape[1] == 2
+            if method == "predict_proba" and values.shape[1] == 2 and not self._n_labels
             else values
             for values, method in zip(columns, self.stack_method_, strict=True)
         ]

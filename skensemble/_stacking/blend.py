@@ -154,10 +154,21 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
 
         $returns_probabilities
         """
+        return special.softmax(self._logits(X), axis=1)
+
+    @numeric_docs
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the scores whose sigmoid or softmax is `predict_proba`.
+
+        $returns_scores
+        """
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def _logits(self, X: Any) -> np.ndarray:
         self._check_fitted()
         logs = self._logs(_check_table(self, X, reset=False))
-        logits = np.einsum("m,mkn->nk", self.coef_, logs) + self.intercept_
-        return special.softmax(logits, axis=1)
+        return np.einsum("m,mkn->nk", self.coef_, logs) + self.intercept_
 
     @numeric_docs
     def predict(self, X: Any) -> np.ndarray:

@@ -11,8 +11,11 @@ from .._core.base import public
 from .._core.docs import shared_docs
 from .._core.meta import Dataset, best_codes, predicts
 from .._core.scores import usual_score
+from .._inputs.indexing import count_rows
+from .._inputs.routing import route_predict
 from .base import Stack
 from .folds import respond
+from .labels import is_present, respond_labels
 
 _docs = shared_docs(
     stack="""Parameters
@@ -25,10 +28,11 @@ _docs = shared_docs(
         member one weight, not negative and shrunk towards equal. With
         `passthrough`, or classifiers that give no probabilities, None is a
         penalized linear model on standardized columns.
-    cv : int, splitter or list of (train, test), default=None
+    cv : int, splitter, list of (train, test) or "prefit", default=None
         None is five shuffled folds, stratified for classes and by group if `fit`
         gets `groups`. An integer is that many unshuffled folds, likewise. The
-        test sets of a splitter may overlap and need not cover all rows.
+        test sets of a splitter may overlap and need not cover all rows. "prefit"
+        takes the base models as they are, fitted on other rows than these.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, \
 default="auto"
         What the final model sees of each base model. "auto" is the first of
@@ -54,7 +58,7 @@ default="auto"
         The method that is called on each base model.
     oof_predictions_ : dict of ndarray
         By name, each member's output for each training row, from the folds that
-        held it out. NaN for a row that none did.
+        held it out. NaN for a row that none did. With "prefit", its own output.
     oof_scores_ : dict of float
         By name, each member's out-of-fold accuracy or R².
     oof_losses_ : dict of float
@@ -65,24 +69,23 @@ default="auto"
     feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all are strings."""
 )
+_PREDICT_PARAMS = """**params : dict
+    For the final model's `predict`. With metadata routing on, it must request them.
+"""
 
 
 def _final_has(method: str) -> Callable[["CVStacking"], bool]:
     def check(stack: "CVStacking") -> bool:
-        if stack.final_estimator is None:
-            return method == "predict_proba"
-        return hasattr(
-            getattr(stack, "final_estimator_", stack.final_estimator), method
-        )
+        # Every default has both methods. Another model's own error says what it lacks.
+        return stack._final_model is None or bool(getattr(stack._final_model, method))
 
     return check
 
 
 def _members_have_probabilities(stack: "CVStacking") -> bool:
     named = [model for _, model in stack._named() if model != "drop"]
-    return all(
-        hasattr(m, "predict_proba") for m in getattr(stack, "estimators_", named)
-    )
+    models = named if stack._n_labels else getattr(stack, "estimators_", named)
+    return all(hasattr(model, "predict_proba") for model in models)
 
 
 @public
@@ -96,7 +99,10 @@ class CVStacking(ClassifierMixin, Stack):
 
     $stack
     classes_ : ndarray of shape (n_classes,)
-        The labels.
+        The labels. For a matrix of labels, a list with [0, 1] for each.
+    n_targets_ : int
+        The number of columns of y. If there are several, each result has a column
+        for each, and a model that takes one label is kept as a list of models.
 
     Examples
     --------
@@ -108,7 +114,24 @@ class CVStacking(ClassifierMixin, Stack):
     True
     """
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def n_targets_(self) -> int:
+        """The number of columns of y."""
+        return len(self.classes_) if isinstance(self.classes_, list) else 1
+
+    def _decode(self, values: np.ndarray) -> np.ndarray:
+        """Turn what `predict` gave into the user's labels."""
+        classes = self.classes_[0] if self._n_labels else self.classes_
+        return classes[self._codes(values, "predict")]
+
     def _codes(self, values: np.ndarray, method: str) -> np.ndarray:
+        if self._n_labels:
+            return is_present(values, method).astype(np.intp)
         if method != "predict":
             return best_codes(values)
         return np.rint(values).clip(0, len(self.classes_) - 1).astype(np.intp)
@@ -119,20 +142,28 @@ class CVStacking(ClassifierMixin, Stack):
         codes = self._codes(values, method)
         loss = np.nan
         if method == "predict_proba":
-            chosen = values[np.arange(len(values)), data.y].clip(np.finfo(float).eps)
-            loss = -np.average(np.log(chosen), weights=data.weight)
+            if self._n_labels:
+                chosen = np.where(data.y, values, 1 - values)
+            else:
+                chosen = values[np.arange(len(values)), data.y]
+            logs = np.log(chosen.clip(np.finfo(float).eps))
+            loss = -np.average(logs, axis=0, weights=data.weight).mean()
         return usual_score(data.y, codes, data.weight, classify=True), float(loss)
 
-    def _final(self, method: str, X: Any) -> np.ndarray:
+    def _final(self, method: str, X: Any, /, **params: Any) -> np.ndarray:
         table = self._table_for(X)
+        final = self.final_estimator_
+        if self._n_labels:
+            shape = count_rows(table), self._n_labels
+            return respond_labels(final, method, table, *shape, **params)
         seen, n_classes = self._final_classes, len(self.classes_)
-        return respond(self.final_estimator_, method, table, seen, n_classes)
+        return respond(final, method, table, seen, n_classes, **params)
 
-    @predicts("(n_samples,)")
-    def predict(self, X: Any) -> np.ndarray:
+    @predicts("(n_samples,)", _PREDICT_PARAMS)
+    def predict(self, X: Any, **params: Any) -> np.ndarray:
         """Return the final model's labels."""
-        codes = self._final("predict", X)
-        return self.classes_[codes]
+        params = route_predict(self, "final_estimator_", params)
+        return self._decode(self._final("predict", X, **params))
 
     @available_if(_final_has("predict_proba"))
     @predicts("(n_samples, n_classes)")
@@ -151,7 +182,7 @@ class CVStacking(ClassifierMixin, Stack):
         """Return each base model's labels."""
         self._check_fitted()
         values = np.stack(self._respond(X, ["predict"] * len(self.estimators_)))
-        return self.classes_[self._codes(values, "predict")]
+        return self._decode(values)
 
     @available_if(_members_have_probabilities)
     @predicts("(n_members, n_samples, n_classes)")
@@ -188,10 +219,12 @@ class CVStackingRegressor(RegressorMixin, Stack):
         loss = np.average((values - data.y) ** 2, weights=data.weight)
         return usual_score(data.y, values, data.weight, classify=False), float(loss)
 
-    @predicts("(n_samples,)")
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the final model's predictions."""
+    @predicts("(n_samples,)", _PREDICT_PARAMS)
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Return the final model's predictions, and whatever `params` make it add."""
         table = self._table_for(X)
+        if params := route_predict(self, "final_estimator_", params):
+            return self.final_estimator_.predict(table, **params)
         return respond(self.final_estimator_, "predict", table, None, 0)
 
     @predicts("(n_members, n_samples)")

@@ -7,11 +7,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._core.meta import Dataset, naming, predicted_codes
+from .._core.meta import Dataset, finite_output, naming, predicted_codes
 from .._inputs.folds import Fold, split_rows
 from .._inputs.indexing import as_numbers, number_groups, take_rows
-from .._inputs.routing import requested
+from .._inputs.mixed import in_fold
 from .._inputs.rows import DistinctRows
+from .labels import fit_labels, respond_labels
 
 N_FOLDS = 5
 
@@ -84,11 +85,12 @@ def _shuffled_folds(data: Dataset, random_state: Any) -> list[Fold]:
 
 
 class BaseModel(NamedTuple):
-    """A base model, and the method whose output the final model sees."""
+    """A base model, the method whose output the final model sees, and its metadata."""
 
     name: str
     estimator: Any
     method: str
+    params: dict[str, Any]
 
 
 class StackFits:
@@ -109,15 +111,18 @@ class StackFits:
     def run(self, task: int, estimator: Any) -> Any:
         """Return a model fitted on all rows, or its predictions for a fold."""
         turn, index = divmod(task, len(self.members))
-        name, _, method = self.members[index]
+        name, _, method, params = self.members[index]
         model = f"The base model {name!r}"
-        data = self.data._replace(params=requested(estimator, self.data.params))
+        data = self.data._replace(params=params)
         if turn == 0:
             with naming(f"{model} failed in the fit on all rows, not in a fold"):
                 if _is_pairwise(estimator):  # it needs a column for every row
-                    return data.fit(estimator)
-                return data.take(data.weighted_rows).fit(estimator)
-        with naming(f"{model} failed in fold {turn - 1} of {len(self.folds)}"):
+                    return fit_model(estimator, data)
+                return fit_model(estimator, data.take(data.weighted_rows))
+        with (
+            naming(f"{model} failed in fold {turn - 1} of {len(self.folds)}"),
+            in_fold(),
+        ):
             return self._predict_fold(estimator, method, data, self.folds[turn - 1])
 
     def _predict_fold(
@@ -126,6 +131,9 @@ class StackFits:
         train, X = data.take(fold.train), take_rows(data.X, fold.test)
         if _is_pairwise(estimator):
             train, X = train._replace(X=train.X[:, fold.train]), X[:, fold.train]
+        if train.y.ndim == 2:
+            fitted = fit_labels(estimator, train)
+            return respond_labels(fitted, method, X, len(fold.test), train.y.shape[1])
         if train.classes is None or not is_classifier(estimator):
             return respond(train.fit(estimator), method, X, None, 0)
         seen = np.flatnonzero(np.bincount(train.y))
@@ -138,19 +146,28 @@ class StackFits:
         return _widen(np.ones((len(fold.test), 1)), method, seen, len(train.classes))
 
 
+def fit_model(estimator: Any, data: Dataset) -> Any:
+    """Fit an estimator on one target, or on a matrix of labels."""
+    return fit_labels(estimator, data) if data.y.ndim == 2 else data.fit(estimator)
+
+
 def _is_pairwise(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.pairwise
 
 
 def respond(
-    estimator: Any, method: str, X: Any, seen: np.ndarray | None, n_classes: int
+    estimator: Any,
+    method: str,
+    X: Any,
+    seen: np.ndarray | None,
+    n_classes: int,
+    /,
+    **params: Any,
 ) -> np.ndarray:
     """Call a method. A classifier that saw only the classes `seen` answers for all."""
     if seen is not None and method == "predict":
-        return seen[predicted_codes(estimator, X)]
-    values = np.asarray(getattr(estimator, method)(X), np.float64)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{method} returned NaN or infinity.")
+        return seen[predicted_codes(estimator, X, **params)]
+    values = finite_output(getattr(estimator, method)(X, **params), method)
     if seen is None:
         return values.reshape(len(values))
     if len(seen) == n_classes:
