@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._core.base import fit_method
 from .._core.progress import Progress
+from .._core.tasks import ONE_BLAS_THREAD
 from .._core.workers import Workers
 from .._inputs.indexing import check_groups
 from .._inputs.parameters import (
@@ -17,6 +18,7 @@ from .._inputs.parameters import (
     FLAG,
     FRACTION,
     NONE,
+    SHARED_RULES,
     Rule,
     instance_of,
     integer,
@@ -24,15 +26,6 @@ from .._inputs.parameters import (
     real,
 )
 from .._inputs.seeds import member_seeds
-from .._inputs.targets import (
-    check_indicators,
-    check_regression_target,
-    check_regression_targets,
-    check_target,
-    class_codes,
-    count_targets,
-)
-from .._inputs.weights import apply_class_weight, check_weights
 from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
 from .._tree.forest import count_trees, join, some_trees
 from .._tree.kernels.binning import Bins
@@ -43,12 +36,20 @@ from .._tree.staged import ROUNDS_PER_REPORT, Staged
 from .._tree.training import TrainingSet
 from .booster import BoostedSeed
 from .constraints import CONSTRAINT_RULES, read_constraints
-from .defaults import RATE_GROWTH, USUAL_ROUNDS, choose_bins, choose_recipe
+from .defaults import (
+    RATE_GROWTH,
+    USUAL_ROUNDS,
+    choose_bins,
+    choose_recipe,
+    choose_seeds,
+    choose_start,
+)
 from .docs import documented
 from .kernels.state import Recipe
 from .losses import Loss, make_loss
 from .scoring import make_rater
-from .seeds import BoostedSeeds, Plan, Validation
+from .seeds import BoostedSeeds, Earlier, Plan, Validation
+from .validation import read_validation
 
 _AUTO = one_of("auto")
 
@@ -63,10 +64,16 @@ class GradientBoosting(Staged, TreeEnsemble):
     feature_importances_: np.ndarray
     learning_rate_: float
     seeds_: np.ndarray
+    _feature_gains: Any = 0.0
+    """(seed, feature): the kernels' `column_gains`, kept for a warm start."""
+    _n_opening = 0
+    """Each seed's trees from before its first round."""
     _is_shared = False
     """Whether each tree serves all outputs."""
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": NONE | integer(1, MAX_TREES),
+        "n_seeds": SHARED_RULES["n_seeds"] | _AUTO,
+        "init": _AUTO | one_of("linear", "constant"),
         "learning_rate": real(0, 2, "()") | _AUTO,
         "learning_rate_growth": real(0, 1, "[]") | _AUTO,
         "early_stopping": FLAG | _AUTO,
@@ -89,7 +96,8 @@ class GradientBoosting(Staged, TreeEnsemble):
         self,
         n_estimators: int | None = None,
         *,
-        n_seeds: int = 4,
+        n_seeds: int | str = "auto",
+        init: str = "auto",
         learning_rate: float | str = "auto",
         learning_rate_growth: float | str = "auto",
         max_depth: int | None = None,
@@ -113,6 +121,7 @@ class GradientBoosting(Staged, TreeEnsemble):
     ) -> None:
         self.n_estimators = n_estimators
         self.n_seeds = n_seeds
+        self.init = init
         self.learning_rate = learning_rate
         self.learning_rate_growth = learning_rate_growth
         self.max_depth = max_depth
@@ -176,17 +185,16 @@ class GradientBoosting(Staged, TreeEnsemble):
         groups: Any,
         held: tuple[Any, Any, Any],
     ) -> None:
-        validation, loss = self._read_validation(*held), self._loss
+        validation, loss = read_validation(self, *held), self._loss
         for name, part in (("y", training), ("y_val", validation)):
             if part is not None:
                 kept = slice(None) if part.weight is None else part.weight > 0
                 loss.check_target(part.target[kept], name)
         earlier = None
         if self._is_warm:
-            earlier = self._score_earlier_rounds(loss, training, validation)
+            earlier = self._recall_earlier_rounds(training, bins, validation)
         else:
             self._link_name, self._is_shared = loss.link.name, self._shares_trees()
-            self.seeds_ = member_seeds(self.random_state, self.n_seeds)
         groups = self._held_out_groups(groups, len(training.target), validation)
         engine = BoostedSeeds(
             training, bins, loss, validation, groups, self._stops_early, workers
@@ -199,16 +207,23 @@ class GradientBoosting(Staged, TreeEnsemble):
                 else (held[0], validation.target)
             )
             rater = partial(make_rater, self, *rated)
-        is_monotonic = bool(constraints.signs.any())
-        recipe = choose_recipe(self, len(engine.weight), loss, is_monotonic)
+        n_rows, signs = len(engine.weight), constraints.signs
+        recipe = choose_recipe(self, n_rows, loss, bool(signs.any()))
         self._warn_of_other_rate(recipe)
-        plan = Plan(
-            self.seeds_, constraints, self.n_estimators or USUAL_ROUNDS, rater, earlier
-        )
-        step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
-        n_steps = None if self._stops_early else -(-recipe.max_rounds // step)
-        fitted = partial(self._fitted, engine, bins, recipe)
-        progress.follow(engine.train(recipe, plan, step), "rounds", n_steps, fitted)
+        with ONE_BLAS_THREAD:
+            if not self._is_warm:
+                self.seeds_ = member_seeds(
+                    self.random_state, choose_seeds(self, n_rows)
+                )
+                is_linear = choose_start(self, engine, bins, signs)
+                self._n_opening = is_linear * len(signs) * recipe.n_trees
+            # A warm start must still be able to trust the rows that were held out.
+            rounds, refits = self.n_estimators or USUAL_ROUNDS, not self.warm_start
+            plan = Plan(self.seeds_, constraints, rounds, rater, earlier, refits)
+            step = ROUNDS_PER_REPORT if progress.watched else recipe.max_rounds
+            n_steps = None if self._stops_early else -(-recipe.max_rounds // step)
+            fitted = partial(self._fitted, engine, bins, recipe)
+            progress.follow(engine.train(recipe, plan, step), "rounds", n_steps, fitted)
 
     def _warn_of_other_rate(self, recipe: Recipe) -> None:
         """Warn if the rounds that the last fit found are to run at another rate."""
@@ -254,53 +269,19 @@ class GradientBoosting(Staged, TreeEnsemble):
         self._forest, self._bins = tuple(forest), tuple(bins)
         return bins
 
-    def _score_earlier_rounds(
-        self, loss: Loss, training: TrainingSet, validation: Validation | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if self.n_seeds != len(self.seeds_) or loss.link.name != self._link_name:
+    def _recall_earlier_rounds(
+        self, training: TrainingSet, bins: Bins, validation: Validation | None
+    ) -> Earlier:
+        n_seeds, link = len(self.seeds_), self._loss.link
+        if self.n_seeds not in ("auto", n_seeds) or link.name != self._link_name:
             raise ValueError("With warm_start, n_seeds and the kind of loss must stay.")
         trained = self._predictor_of(training.X).sums(self._bounds())
         held = trained[..., :0]
         if validation is not None:
             held = self._predictor_of(validation.X).sums(self._bounds())
-        return self.n_iter_, trained, held
-
-    def _shares_trees(self) -> bool:
-        return self.n_targets_ > 1
-
-    def _choose_bins(self, training: TrainingSet) -> int:
-        if self.max_bins != "auto":
-            return int(self.max_bins)
-        return choose_bins(training) if self.max_features == "auto" else 255
-
-    def _read_validation(self, X: Any, y: Any, weight: Any) -> Validation | None:
-        if X is None and y is None and weight is None:
-            return None
-        if X is None or y is None:
-            raise ValueError("X_val and y_val must be given together.")
-        X = self._read(X)
-        weight = check_weights(weight, X.shape[0])
-        if (n := count_targets(y)) != self.n_targets_:
-            raise ValueError(f"y_val has {n} column(s), and y has {self.n_targets_}.")
-        if n > 1 and hasattr(self, "classes_"):
-            return Validation(X, check_indicators(y, X.shape[0], "y_val"), weight)
-        if not hasattr(self, "classes_"):
-            check = check_regression_targets if n > 1 else check_regression_target
-            y = check(y, X.shape[0], "y_val")
-            if weight is not None:  # a row without weight gets a harmless target
-                y = y[np.where(weight > 0, range(len(y)), weight.argmax())]
-            return Validation(X, y, weight)
-        labels = check_target(y, X.shape[0], "y_val")
-        if weight is not None:
-            labels = labels[np.where(weight > 0, range(len(labels)), weight.argmax())]
-        codes = class_codes(labels, self.classes_)
-        if codes.min() < 0:
-            raise ValueError(
-                f"y_val has the class {labels[codes < 0].tolist()[0]!r}, which y lacks."
-            )
-        class_weight = getattr(self, "class_weight", None)
-        weight = apply_class_weight(class_weight, self.classes_, codes, weight)
-        return Validation(X, codes, weight)
+        gains = np.zeros((n_seeds, self.n_features_in_)) + self._feature_gains
+        gains = gains[:, bins.feature] / np.bincount(bins.feature)[bins.feature]
+        return Earlier(self.n_iter_, trained, held, gains)
 
     @property
     def _loss(self) -> Loss:
@@ -329,6 +310,12 @@ class GradientBoosting(Staged, TreeEnsemble):
             before, total = self.feature_importances_, total + self._total_gain
             fitted["feature_importances_"] *= share
             fitted["feature_importances_"] += (1 - share) * before
+        fitted["_feature_gains"] = self.warm_start and np.array(
+            [
+                np.bincount(bins.feature, m.column_gains, self.n_features_in_)
+                for m in members
+            ]
+        )
         return fitted | {
             "_total_gain": total,
             "n_iter_": n_iter,
@@ -347,19 +334,21 @@ class GradientBoosting(Staged, TreeEnsemble):
         curves = self.train_loss_, self.validation_loss_, self.validation_score_
         losses = np.column_stack([curve[k, : self.n_iter_[k]] for curve in curves])
         gains = np.pad(new.gains, (len(old.nodes), 0))
-        return BoostedSeed(
-            join([old, new.forest]), gains, np.vstack([losses, new.losses])
-        )
+        forest, losses = join([old, new.forest]), np.vstack([losses, new.losses])
+        return BoostedSeed(forest, gains, losses, new.column_gains)
 
     def _refit_params(
         self, n_iter: np.ndarray, rate: float, growth: float
     ) -> dict[str, Any]:
         params: dict[str, Any] = {
             "n_estimators": round(float(n_iter.mean())),
+            "n_seeds": len(n_iter),
             "early_stopping": False,
             "learning_rate": rate,
             "learning_rate_growth": growth,
         }
+        if self._n_opening:
+            params["init"] = "linear"
         if self._is_shared and hasattr(self, "multi_strategy"):
             params["multi_strategy"] = "multi_output_tree"
         return params
@@ -384,11 +373,16 @@ class GradientBoosting(Staged, TreeEnsemble):
 
     def _bounds(self) -> list[int]:
         """Return where each seed's trees start, and where the last end."""
-        return [0, *(np.cumsum(self.n_iter_) * self._trees_a_round).tolist()]
+        return [
+            0,
+            *np.cumsum(self.n_iter_ * self._trees_a_round + self._n_opening).tolist(),
+        ]
 
     def _is_sound(self) -> bool:
         n_trees = count_trees(Forest(*self._forest))
-        is_whole = self.n_iter_.min() > 0 and self._bounds()[-1] == n_trees
+        is_whole = (
+            self.n_iter_.min() > 0 <= self._n_opening and self._bounds()[-1] == n_trees
+        )
         return super()._is_sound() and is_whole
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -398,7 +392,9 @@ class GradientBoosting(Staged, TreeEnsemble):
         return self._predictor(X).sums(self._bounds())
 
     def _staged_member_scores(self, X: Any) -> Iterator[np.ndarray]:
-        return self._predictor(X).staged(self._bounds(), self._trees_a_round)
+        return self._predictor(X).staged(
+            self._bounds(), self._trees_a_round, self._n_opening
+        )
 
     def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
         return (scores.mean(axis=0) for scores in self._staged_member_scores(X))

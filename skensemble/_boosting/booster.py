@@ -10,16 +10,16 @@ from .._simd.arrays import aligned_zeros, round_up
 from .._simd.pointers import entry_point
 from .._simd.team import make_flags
 from .._simd.vector import LANES
-from .._tree.forest import empty_forest, first_trees, join, search_scratch
+from .._tree.forest import count_trees, empty_forest, first_trees, join, search_scratch
 from .._tree.kernels.binning import N_BINS, Binned
 from .._tree.kernels.histogram import AHEAD
 from .._tree.kernels.nodes import MAX_SET_WORDS, VALUES, Forest
 from .._tree.kernels.split import Cut
 from .._tree.layout import Layout
 from .._tree.prediction import prediction_scratch
-from .constraints import Constraints
 from .kernels.derivatives import SUMS_PER_OUTPUT, Leaves, Rows
 from .kernels.grower import boost
+from .kernels.interactions import Constraints
 from .kernels.state import (
     ANSWERED,
     ASKED,
@@ -31,6 +31,7 @@ from .kernels.state import (
     Recipe,
 )
 from .kernels.strips import Strips
+from .linear_start import Opening
 from .losses import Loss
 from .sparse import for_another_thread, sparse_state
 
@@ -39,7 +40,9 @@ NEVER = 2**40
 
 _LEAVES_PER_BATCH = 2**14
 _CELLS_PER_THREAD = 2**15
-_OVERSHOOT = 1.25  # a mean of seeds overfits later than one seed does
+_OVERSHOOT = 1.4  # a mean of seeds, refitted on all rows, overfits later than one seed
+_MANY_CUTS = 40  # more are too alike to add to a column's luck
+_LUCK = 1.2  # of a chance gain, each time that the cuts grow e-fold
 
 
 class Objective(NamedTuple):
@@ -68,7 +71,11 @@ class Start(NamedTuple):
     """In training and in validation."""
     round: int
     scores: np.ndarray
-    """(output, row). In round 0, the baseline, as one column."""
+    """(output, row). A baseline is one column."""
+    opening: Opening | None
+    """The trees that give those scores in round 0, if any."""
+    refits: bool
+    """Whether the leaves learn from the held-out rows too, in the end."""
     rate: Callable[[np.ndarray], float] | None
     """Gives the validation score of all rows' scores, if the loss is not to decide."""
 
@@ -80,6 +87,8 @@ class BoostedSeed(NamedTuple):
     gains: np.ndarray
     losses: np.ndarray
     """After each round: the mean training and validation loss, and the score."""
+    column_gains: Any = None
+    """As in the kernels' state, at the end."""
 
 
 def _draw_directions(seed: int, n_outputs: int, are_classes: bool) -> np.ndarray:
@@ -90,6 +99,13 @@ def _draw_directions(seed: int, n_outputs: int, are_classes: bool) -> np.ndarray
         return shares - shares.sum(axis=1, keepdims=True) / max(n_outputs, 1)
     # At length 1, a mix of unit hessians still counts rows.
     return shares / np.linalg.norm(shares, axis=1, keepdims=True)
+
+
+def _head_starts(data: Binned, noise: float) -> np.ndarray:
+    """Return what each column's best cut lacks, by luck alone, for having few cuts."""
+    n_cuts = np.clip(data.n_bins - 2, 1, _MANY_CUTS)
+    lack = _LUCK * np.log(n_cuts.max() / n_cuts) * ~data.categorical * bool(noise)
+    return np.pad(lack, (0, LANES)).astype(np.float32)
 
 
 def _allocate_leaves(of_row: np.ndarray, n_nodes: int, size: int, loss: Loss) -> Leaves:
@@ -120,7 +136,10 @@ class Booster:
         n_cells = target.shape[-1] * len(data.n_bins)
         self.n_threads = min(n_threads, n_cells // _CELLS_PER_THREAD + 1)
         self.is_shared = recipe.n_trees < n_outputs
-        state = self._allocate(objective, self._rows(), seed)
+        rows = loss.rows(
+            target, start.weights, start.scores, recipe.is_random, self.is_shared
+        )
+        state = self._allocate(objective, rows, seed)
         self.course, self.flags = cast(Any, state.course), state.flags
         self.course["best_loss"], self.course["held_score"] = np.inf, np.nan
         self.course["round"], self.course["left_out"] = start.round, self.left_out[1]
@@ -136,27 +155,8 @@ class Booster:
             )
             for _ in range(1, self.n_threads)
         ]
-        self.batches = [
-            BoostedSeed(first_trees(state.forest, 0), np.empty(0), np.empty((0, 3)))
-        ]
-
-    def _rows(self) -> Rows:
-        target, n_outputs = self.objective.target, self.objective.n_outputs
-        shape = (
-            n_outputs + self.is_shared,
-            target.shape[-1],
-        )  # the outputs, and their mix
-        rows = Rows(
-            target.ravel(),
-            *self.start.weights,
-            scores=aligned_zeros((n_outputs, shape[1]), np.float64),
-            residuals=aligned_zeros(shape, np.float32),
-            hessians=aligned_zeros(shape, np.float32),
-            parameters=np.empty(0),
-        )
-        rows.scores[:] = self.start.scores
-        parameters = self.objective.loss.parameters(rows, self.recipe.is_random)
-        return rows._replace(parameters=parameters)
+        forest, gains = start.opening or (first_trees(state.forest, 0), np.empty(0))
+        self.batches = [BoostedSeed(forest, gains, np.empty((0, 3)))]
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:
         data, layout, target, loss, n_outputs, constraints, *_ = objective
@@ -187,6 +187,8 @@ class Booster:
             data=data,
             groups=layout.groups,
             group_gains=np.zeros(len(layout.groups)),
+            column_gains=np.zeros(len(data.n_bins)),
+            head_starts=_head_starts(data, self.recipe.noise),
             rare=layout.rare,
             bundles=layout.bundles,
             sparse=objective.strips and sparse_state(objective.strips, n_rows),
@@ -227,6 +229,11 @@ class Booster:
             losses=np.empty((n_rounds, 3)),
         )
 
+    def recall(self, column_gains: np.ndarray) -> None:
+        """Take up what the columns have gained in earlier rounds."""
+        self.states[0].column_gains[:] = column_gains
+        cast(Any, self.states[0].tree)["total_gain"] = column_gains.sum()
+
     @property
     def is_finished(self) -> bool:
         """Whether no more rounds are to come."""
@@ -234,26 +241,60 @@ class Booster:
 
     def lead(self, n_rounds: int) -> None:
         """Add up to `n_rounds` rounds."""
-        course, state = self.course, self.states[0]
-        last = min(course["round"] + n_rounds, self.recipe.max_rounds)
-        while (first := course["round"]) < last and not self.is_finished:
-            course["n_trees"] = 0
-            checkpoint()
-            while not boost(state._replace(losses=state.losses[: last - first]), 0):
-                checkpoint()
-                if course["question"] == ASKED:
-                    self._answer(state.rows)
-            forest = first_trees(state.forest, course["n_trees"])
-            losses = state.losses[: course["round"] - first].copy()
-            gains = state.gains[: len(forest.nodes)].copy()
-            self.batches.append(BoostedSeed(forest, gains, losses))
-        if self.recipe.by_score and self.is_finished and course["best_loss"] == np.inf:
+        course, first = self.course, self.course["round"]
+        last = min(first + n_rounds, self.recipe.max_rounds)
+        while course["round"] < last and not self.is_finished:
+            self.batches.append(self._run_batch(last - course["round"]))
+        if not self.is_finished:
+            return
+        if self.recipe.by_score and course["best_loss"] == np.inf:
             raise ValueError("scoring was NaN or -inf after every round.")
+        if self.start.refits:
+            self._refit()
+
+    def _run_batch(self, n_rounds: int) -> BoostedSeed:
+        """Do as many of `n_rounds` rounds as the state has room for."""
+        course, state = self.course, self.states[0]
+        first, course["n_trees"] = course["round"], 0
+        checkpoint()
+        while not boost(state._replace(losses=state.losses[:n_rounds]), 0):
+            checkpoint()
+            if course["question"] == ASKED:
+                self._answer(state.rows)
+        forest = first_trees(state.forest, course["n_trees"])
+        losses = state.losses[: course["round"] - first].copy()
+        return BoostedSeed(forest, state.gains[: len(forest.nodes)].copy(), losses)
+
+    def _refit(self) -> None:
+        """Fit the leaves of the rounds that are kept again, with the held-out rows.
+
+        The threads share these arrays, so all is changed in place.
+        """
+        course, state, rows = self.course, self.states[0], self.states[0].rows
+        n_left, batches = self._count_kept(), []
+        rows.weight[:] += rows.held_weight
+        rows.scores[:] = self.start.scores
+        rows.parameters[:] = self.objective.loss.parameters(rows, self.recipe.is_random)
+        self.total_weights[0], self.left_out[0] = (
+            self.total_weights.sum(),
+            self.left_out.sum(),
+        )
+        course["round"], course["refits"], course["finished"] = self.start.round, 1, 1
+        for forest, gains, losses, _ in self.batches[1:]:
+            if (n_rounds := min(len(losses), n_left)) == 0:
+                break
+            for room, grown in zip(state.forest, forest, strict=True):
+                room[: len(grown)] = grown
+            forest, _, refitted, _ = self._run_batch(n_rounds)
+            refitted[:, 1:] = losses[:n_rounds, 1:]
+            batches.append(BoostedSeed(forest, gains, refitted))
+            n_left -= n_rounds
+        self.batches[1:] = batches
 
     def _answer(self, rows: Rows) -> None:
         """Do a round's work that only Python can."""
         self.objective.loss.prepare(rows, self.objective.n_rows)
-        if self.start.rate is not None:
+        if self.start.rate is not None and not self.course["refits"]:
             self.course["held_score"] = self.start.rate(rows.scores)
         self.course["question"] = ANSWERED
 
@@ -261,19 +302,26 @@ class Booster:
         """Share the leader's work, until none has come for a while."""
         boost(self.states[thread], thread)
 
-    def member(self) -> BoostedSeed:
-        """Return the new rounds so far, less those that validation rejects."""
-        forests, gains, losses = zip(*self.batches, strict=True)
+    def _count_kept(self) -> int:
+        """Count the new rounds so far, less those that validation rejects."""
         first = self.start.round
         stop, best = self.course["round"], self.course["best_round"]
         if self.recipe.patience < NEVER:
             stop = min(max(int(best * _OVERSHOOT) if best > first else first, 1), stop)
-        forest = first_trees(join(forests), (stop - first) * self.recipe.n_trees)
-        baseline = self.start.scores[:, 0].reshape(self.recipe.n_trees, -1)
-        for tree, scores in enumerate(baseline if first == 0 else ()):
-            own = forest.values[slice(*forest.starts[tree : tree + 2, VALUES])]
-            own.reshape(-1, len(scores))[:] += scores
-        means = np.concatenate(losses)[: stop - first]
+        return stop - first
+
+    def member(self) -> BoostedSeed:
+        """Return the opening trees, and the new rounds that are kept."""
+        forests, gains, losses, _ = zip(*self.batches, strict=True)
+        n_rounds, n_opening = self._count_kept(), count_trees(forests[0])
+        forest = first_trees(join(forests), n_opening + n_rounds * self.recipe.n_trees)
+        if self.start.round == n_opening == 0:
+            baseline = self.start.scores.reshape(self.recipe.n_trees, -1)
+            for tree, scores in enumerate(baseline):
+                own = forest.values[slice(*forest.starts[tree : tree + 2, VALUES])]
+                own.reshape(-1, len(scores))[:] += scores
+        means = np.concatenate(losses)[:n_rounds]
         with np.errstate(invalid="ignore"):
             means[:, :2] = (means[:, :2] + self.left_out) / self.total_weights
-        return BoostedSeed(forest, np.concatenate(gains)[: len(forest.nodes)], means)
+        node_gains = np.concatenate(gains)[: len(forest.nodes)]
+        return BoostedSeed(forest, node_gains, means, self.states[0].column_gains)

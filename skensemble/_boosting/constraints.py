@@ -1,7 +1,7 @@
 """A booster's constraints, from the user's features to the bin columns."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .._inputs.mixed import count_unordered
 from .._inputs.names import find_column, fitted_names
 from .._inputs.parameters import NONE, Rule, instance_of, one_of
 from .._tree.kernels.binning import Bins
-from .kernels.interactions import Interactions
+from .kernels.interactions import Constraints, Interactions
 
 _MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
 
@@ -27,14 +27,6 @@ CONSTRAINT_RULES = {
         lambda sets: _is_list(sets) and all(map(_is_list, sets)),
     ),
 }
-
-
-class Constraints(NamedTuple):
-    """What a booster's trees must keep to."""
-
-    signs: np.ndarray
-    """Each bin column's monotonic constraint."""
-    interactions: Interactions
 
 
 def read_constraints(model: Any, bins: Bins) -> Constraints:

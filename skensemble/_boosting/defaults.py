@@ -7,12 +7,17 @@ overfitting. The constants were chosen together on public tables.
 import math
 from typing import Any
 
+import numpy as np
+
 from .._inputs.rows import DistinctRows
 from .._simd.vector import LANES
+from .._tree.kernels.binning import Bins
 from .._tree.training import TrainingSet
 from .booster import NEVER
 from .kernels.state import Recipe
+from .linear_start import Reach
 from .losses import Loss
+from .seeds import BoostedSeeds
 
 _REFERENCE_ROWS = 5000
 _MAX_ROUNDS = 10_000
@@ -20,6 +25,49 @@ USUAL_ROUNDS = 100
 """For a booster that neither stops early nor has a number of rounds."""
 RATE_GROWTH = 0.003
 _FEW_GROUPS = 10
+_FEW_ROWS = 2500
+"""On fewer, seeds differ more, cost less, and have few rows to tell when to stop."""
+_FOCUS = 4.0
+# The larger one leaves room to repeat a fit with `refit_params_` on more rows.
+_CHEAP, _POSSIBLE = Reach(2**21, 2**10), Reach(2**24, 2**11)
+
+
+def choose_seeds(model: Any, n_rows: int) -> int:
+    """Return the number of seeds."""
+    if model.n_seeds != "auto":
+        return int(model.n_seeds)
+    return 8 if model.n_estimators is None and n_rows < _FEW_ROWS else 4
+
+
+def choose_start(
+    model: Any, engine: BoostedSeeds, bins: Bins, signs: np.ndarray
+) -> bool:
+    """Have the engine start from a linear model if it should. Tell whether it does."""
+    if model.init == "linear":
+        if not engine.loss.slope:
+            raise ValueError(
+                f'init="linear" needs a smooth loss of ours, not loss={model.loss!r}.'
+            )
+        if not engine.start_linear(bins, signs == 0, _POSSIBLE):
+            raise ValueError(
+                f'X is too large for init="linear", which takes {_POSSIBLE.cells:,} '
+                f"rows times terms, with at most {_POSSIBLE.side:,} of one or the "
+                "other, and no wide table of mostly zeros. A number has two terms."
+            )
+        return True
+    # The opening trees would not keep to limits that the user has set.
+    is_unlimited = (
+        model.n_estimators is model.max_depth is None
+        and model.max_leaf_nodes in ("auto", None)
+        and model.min_samples_leaf <= 2
+        and not signs.any()
+    )
+    is_wanted = model.init == "auto" and is_unlimited and model._stops_early
+    return bool(
+        is_wanted
+        and engine.loss.slope
+        and engine.start_linear(bins, signs == 0, _CHEAP)
+    )
 
 
 def choose_bins(training: TrainingSet) -> int:
@@ -59,7 +107,8 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
     n_candidates, n_groups = model._count_candidates(features, math.ceil), 2**31
     if model.max_features == "auto":  # on a wide table, each tree draws its share
         n_groups = max(-(-n_candidates // LANES), _FEW_GROUPS)
-    patience = given("n_iter_no_change", min(max(round(2 / rate), 10), _MAX_ROUNDS))
+    patience = round((3 if n_rows < _FEW_ROWS else 2) / rate)
+    patience = given("n_iter_no_change", min(max(patience, 10), _MAX_ROUNDS))
     # Only a table with much to learn gets far, and it can bear the larger steps.
     growth = RATE_GROWTH * (is_open_ended and model.learning_rate == "auto")
     return Recipe(
@@ -79,6 +128,7 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         l2=float(model.l2_regularization),
         subsample=float(model.subsample),
         n_candidates=n_candidates,
+        focus=_FOCUS * (model.max_features == "auto"),
         n_groups=n_groups,
         n_trees=model._trees_a_round,
         constrained=constrained,

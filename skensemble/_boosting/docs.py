@@ -6,8 +6,13 @@ documented = shared_docs(
     n_estimators="""n_estimators : int or None, default=None
         The number of rounds, trained on all rows; with early stopping, the most. With
         None, each seed stops when its validation loss no longer falls.""",
-    parameters="""n_seeds : int, default=4
-        The number of boosters that are averaged.
+    parameters="""n_seeds : int or "auto", default="auto"
+        The number of boosters that are averaged. ``"auto"`` is 4, or 8 on fewer than
+        2,500 rows if `n_estimators` is None.
+    init : {"auto", "linear", "constant"}, default="auto"
+        What the rounds start from. ``"linear"`` is a penalized linear model, held as
+        one tree for each feature. ``"auto"`` is that on small and middling tables,
+        unless the rounds or the trees' size are set, or a feature is monotonic.
     learning_rate : float or "auto", default="auto"
         The factor on each tree. ``"auto"`` is 0.1 if `n_estimators` is set. Otherwise
         it starts at a value that follows the table's size, and slowly grows. A warm
@@ -28,7 +33,8 @@ documented = shared_docs(
         The share of the rows that each tree is grown on.
     max_features : int, float, {"sqrt", "log2", "auto"} or None, default="auto"
         The number or share of the features that each split chooses from. ``"auto"``
-        is 30%, or the square root of their number if that is more.
+        is 30%, or the square root of their number if that is more, and at times the
+        features that have gained most.
     split_noise : float or "auto", default="auto"
         The scale of a random bonus on each split's gain, in units of what a split of
         pure noise gains. Above 0, a node also tries only some thresholds. ``"auto"``
@@ -43,14 +49,14 @@ default=None
         ``"pairwise"`` allows any two on a path, and ``"no_interactions"`` one.
     early_stopping : bool or "auto", default="auto"
         Whether to stop by validation: on `X_val`, or else each seed on its own eighth
-        of the rows. ``"auto"`` does if `n_estimators` is None. Without either, there
-        are 100 rounds.
+        of the rows, which its leaves then learn from too. ``"auto"`` does if
+        `n_estimators` is None. Without either, there are 100 rounds.
     scoring : str, callable or None, default="loss"
         What decides when to stop: the loss, a scorer or its name, or for None the
         metric of `score`.
     n_iter_no_change : int or "auto", default="auto"
         The rounds without progress after which a seed stops. ``"auto"`` is 2 over the
-        learning rate, plus a tenth of the rounds so far.
+        learning rate (3 on fewer than 2,500 rows), plus a tenth of the rounds so far.
     warm_start : bool, default=False
         Whether `fit` adds rounds to those of the last fit.""",
     max_bins="""max_bins : int or "auto", default="auto"
@@ -64,7 +70,8 @@ default=None
         Each booster's mean training loss after each round; NaN past its last. For
         several targets it is the mean over them, each in units of its variance.
     validation_loss_ : ndarray of shape (n_seeds, n_rounds)
-        The same on the held-out rows; NaN if there were none.
+        The same on the held-out rows, before the leaves learned from those; NaN if
+        there were none.
     validation_score_ : ndarray of shape (n_seeds, n_rounds)
         The same for `scoring`, unless that is the loss.
     learning_rate_ : float

@@ -21,7 +21,7 @@ class Tweedie(Loss, name="tweedie"):
     """The deviance of a target whose variance goes with its mean to a `power`."""
 
     power: float
-    link = EXPONENTIAL
+    link, slope = EXPONENTIAL, 2.0
 
     def check_target(self, target: np.ndarray, name: str) -> None:
         least = target.min()

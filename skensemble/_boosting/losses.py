@@ -1,11 +1,13 @@
 """What a loss is, and the basic ones. Each class holds all that is particular to it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from .._simd.arrays import aligned_zeros
 from .._simd.jit import kernel
 from .._simd.vector import LANES, convert, load, maximum, splat, store, where
 from .._simd.vector_math import exp, log, log1p
@@ -38,6 +40,8 @@ class Loss(ABC):
     """Whether leaves take the step that the split search foresaw."""
     is_python: ClassVar[bool] = False
     """Whether `prepare` must run before each round."""
+    slope: ClassVar[float] = 0.0
+    """The loss's fall for a unit of residual. With 0, there is no linear start."""
     min_hessian: ClassVar[float] = 1e-3
     """The least curvature, in rows, on which a Newton step is taken."""
     max_dispersion: ClassVar[float] = np.inf
@@ -67,6 +71,28 @@ class Loss(ABC):
     def parameters(self, rows: Rows, is_random: bool) -> np.ndarray:
         """Return the numbers that one seed's kernels need, and may change."""
         return np.array(astuple(self), np.float64)
+
+    def rows(
+        self,
+        target: np.ndarray,
+        weights: Iterable[np.ndarray],
+        scores: np.ndarray,
+        is_random: bool,
+        n_mixes: int = 0,
+    ) -> Rows:
+        """Allocate rows with these first scores, and room for mixes of the outputs."""
+        (weight, held_weight), n_rows = weights, target.shape[-1]
+        rows = Rows(
+            target.ravel(),
+            weight,
+            held_weight,
+            scores=aligned_zeros((len(scores), n_rows), np.float64),
+            residuals=aligned_zeros((len(scores) + n_mixes, n_rows), np.float32),
+            hessians=aligned_zeros((len(scores) + n_mixes, n_rows), np.float32),
+            parameters=np.empty(0),
+        )
+        rows.scores[:] = scores
+        return rows._replace(parameters=self.parameters(rows, is_random))
 
     def left_out(self, target: np.ndarray) -> np.ndarray | None:
         """Return the part of each row's loss that would swamp `derive`'s sum."""
@@ -109,7 +135,7 @@ def regression_losses() -> list[str]:
 class SquaredError(Loss, name="squared_error"):
     """The square of target less score."""
 
-    unit_hessian, min_hessian = True, 0.0
+    unit_hessian, min_hessian, slope = True, 0.0, 2.0
 
     def units(self, target: np.ndarray) -> TargetUnits:
         offset, scale = float(target[0]), target_scale(target - target[0])
@@ -139,6 +165,7 @@ class Multinomial(Loss, name="multinomial"):
 
     link, floor = SOFTMAX, 0.3  # separable classes would else improve for ever
     max_dispersion = 4.0  # confident rows have next to no curvature
+    slope = 1.0
 
     def baseline(self, target: np.ndarray, weight: np.ndarray, n_outputs: int) -> Any:
         totals = np.bincount(target.astype(np.intp), weight, max(n_outputs, 2))

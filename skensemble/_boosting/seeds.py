@@ -16,9 +16,10 @@ from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, count_pieces, weight_in_rows
 from .booster import NEVER, BoostedSeed, Booster, Objective, Start
-from .constraints import Constraints
 from .holdout import find_too_heavy, hold_out_groups, hold_out_rows, order_by_target
+from .kernels.interactions import Constraints
 from .kernels.state import Recipe
+from .linear_start import LinearStart, Reach
 from .losses import Loss
 from .sparse import lay_out_strips
 
@@ -33,6 +34,16 @@ class Validation(NamedTuple):
     weight: np.ndarray | None
 
 
+class Earlier(NamedTuple):
+    """What a warm start goes on from. Each is by seed."""
+
+    n_rounds: np.ndarray
+    scores: np.ndarray
+    held_scores: np.ndarray
+    """On `X_val`."""
+    column_gains: np.ndarray
+
+
 class Plan(NamedTuple):
     """What each seed gets, beside the recipe."""
 
@@ -41,12 +52,15 @@ class Plan(NamedTuple):
     rounds_without_validation: int
     make_rater: Callable[[np.ndarray, np.ndarray], Callable[[np.ndarray], float]] | None
     """Takes the positions of validation rows in their table, and their weights."""
-    earlier: tuple[np.ndarray, np.ndarray, np.ndarray] | None
-    """In a warm start, each seed's rounds, and its scores on X and on X_val."""
+    earlier: Earlier | None
+    refits: bool
+    """Whether leaves learn from the held-out rows, once those have decided."""
 
 
 class BoostedSeeds:
     """Bins a table once, and trains each seed on it."""
+
+    linear_start: LinearStart | None = None
 
     def __init__(
         self,
@@ -115,6 +129,13 @@ class BoostedSeeds:
         padded[..., :n_rows] = values
         return padded
 
+    def start_linear(self, bins: Bins, is_free: np.ndarray, reach: Reach) -> bool:
+        """Have the seeds start from a linear model. Tell if the table allows it."""
+        problem = self.loss, self.target, self.weight, self.n_outputs
+        start = LinearStart(self.data, bins, is_free, *problem, reach)
+        self.linear_start = start if start.is_in_reach else None
+        return start.is_in_reach
+
     def _sizes(self) -> np.ndarray:
         """Return how many rows each training row counts as in a leaf, at most."""
         sizes = self.weight
@@ -140,8 +161,16 @@ class BoostedSeeds:
             weight = self._padded(self.weight - held, np.float32)
             held_weight = self._padded(held, np.float32)
         rate = self._rater(plan, held_weight) if recipe.patience < NEVER else None
-        start = Start(seed, (weight, held_weight), *self._scores(plan, k, weight), rate)
-        return Booster(self.objective, start, recipe, n_threads)
+        if self.linear_start is None:
+            opening, (first, scores) = None, self._scores(plan, k, weight)
+        else:
+            first, (opening, scores) = 0, self.linear_start.open(weight, recipe, seed)
+        refits = self.holds_out and plan.refits and bool(held_weight.any())
+        start = Start(seed, (weight, held_weight), first, scores, opening, refits, rate)
+        booster = Booster(self.objective, start, recipe, n_threads)
+        if plan.earlier is not None:
+            booster.recall(plan.earlier.column_gains[k])
+        return booster
 
     def _scores(self, plan: Plan, k: int, weight: np.ndarray) -> tuple[int, np.ndarray]:
         """Return the round and the scores from which a seed begins."""
@@ -149,7 +178,7 @@ class BoostedSeeds:
             usual = weight.copy() if len(self.too_heavy) else weight
             usual[self.too_heavy] = 1  # the baseline must suit the rows that validate
             return 0, np.c_[self.loss.baseline(self.target, usual, self.n_outputs)]
-        n_rounds, trained, held = (part[k] for part in plan.earlier)
+        n_rounds, trained, held, _ = (part[k] for part in plan.earlier)
         scores = np.hstack([trained[:, self.first], held]) - self.units.score_offset
         padding = (0, 0), (0, self.target.shape[-1] - self.n_rows)
         return int(n_rounds), np.pad(scores / self.units.score_scale, padding)
@@ -218,11 +247,12 @@ class BoostedSeeds:
         return [self._in_units(members[k]) for k in sorted(members)]
 
     def _in_units(self, member: BoostedSeed) -> BoostedSeed:
-        forest, gains, losses = member
+        forest, _, losses, _ = member
         scale = np.ravel(self.units.score_scale)
         values = forest.values.reshape(-1, len(scale)) * scale
         if not self.is_warm:
             first_tree = values[: forest.starts[1, VALUES] // len(scale)]
             first_tree += np.ravel(self.units.score_offset)
         losses = losses * [self.units.of_loss, self.units.of_loss, 1]
-        return BoostedSeed(forest._replace(values=values.ravel()), gains, losses)
+        forest = forest._replace(values=values.ravel())
+        return member._replace(forest=forest, losses=losses)

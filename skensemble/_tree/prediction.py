@@ -130,17 +130,25 @@ class Predictor:
         self._in_blocks(predict)
         return out
 
-    def staged(self, bounds: Sequence[int], step: int) -> Iterator[np.ndarray]:
-        """Yield `sums`, in one array, after each `step` more trees of each member."""
-        binned = self.binner.block(slice(0, self.n_rows))
-        scratch = prediction_scratch()
+    def staged(
+        self, bounds: Sequence[int], step: int, lead: int = 0
+    ) -> Iterator[np.ndarray]:
+        """Yield `sums`, in one array, after each `step` more trees of each member.
+
+        The first stage has `lead` trees more.
+        """
+        add = self._adder()
         out = np.zeros((len(bounds) - 1, self.n_outputs, self.n_rows))
-        for done in range(0, np.diff(bounds).max(), step):
-            for member, scores in enumerate(out):
-                first = bounds[member] + done
-                stop = min(first + step, bounds[member + 1])
-                self._add(first, stop, binned, scratch, scores)
+        ends = range(lead + step, np.diff(bounds).max() + step, step)
+        for stage in pairwise([0, *ends]):
+            for scores, member in zip(out, pairwise(bounds), strict=True):
+                add(range(*member)[slice(*stage)], scores)
             yield out
+
+    def _adder(self) -> Callable[[range, np.ndarray], None]:
+        """Bin all rows, and return a function that adds some trees to their scores."""
+        table = self.binner.block(slice(0, self.n_rows)), prediction_scratch()
+        return lambda trees, scores: self._add(trees.start, trees.stop, *table, scores)
 
     def leaves(self) -> np.ndarray:
         """Return each row's leaf in each tree: (rows, trees)."""

@@ -63,15 +63,9 @@ class SparsePredictor(Predictor):
         self._in_binned_blocks(predict)
         return out
 
-    def staged(self, bounds: Sequence[int], step: int) -> Iterator[np.ndarray]:
-        """Yield `sums`, in one array, after each `step` more trees of each member."""
+    def _adder(self) -> Callable[[range, np.ndarray], None]:
         table = self._bin(slice(None))
-        out = np.zeros((len(bounds) - 1, self.n_outputs, self.n_rows))
-        for done in range(0, np.diff(bounds).max(), step):
-            for scores, (first, stop) in zip(out, pairwise(bounds), strict=True):
-                trees = range(first, stop)[done : done + step]
-                add_sparse_trees(self.forest, trees, table, scores)
-            yield out
+        return lambda trees, scores: add_sparse_trees(self.forest, trees, table, scores)
 
     def leaves(self) -> np.ndarray:
         """Return each row's leaf in each tree: (rows, trees)."""

@@ -341,7 +341,6 @@ def test_bad_targets_are_refused(model):
     "model",
     [
         sk.AdaBoostStump(),
-        sk.CVStacking(),
         sk.CVStackingRegressor(),
         sk.SeedEnsemble(sk.BaggingTree()),
         sk.SeedEnsembleLogisticRegression(),

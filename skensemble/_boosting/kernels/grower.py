@@ -70,6 +70,8 @@ def _score_round(b: BoosterState) -> bool:
         losses[TRAIN_LOSS], losses[HELD_LOSS] = totals[TRAIN_LOSS], held
         losses[-1] = course.held_score
         course.round += 1
+    if course.refits:
+        return done < len(b.losses)
     if done or (course.round and course.best_loss == np.inf):  # or a warm start
         _judge(b, held)
     return done < len(b.losses) and not course.finished
@@ -128,7 +130,7 @@ def boost(state: BoosterState, thread: int) -> bool:
     A round grows one tree for each output, or one for all. Growth takes the best open
     leaf, parts its rows, builds the smaller child's histograms and gets the larger
     one's by subtraction. It returns False now and then, for Ctrl-C or with a question:
-    call it again.
+    call it again. With `course.refits`, it takes the trees as grown.
 
     As another thread, assist until no task has come for a while.
     """
@@ -146,6 +148,10 @@ def boost(state: BoosterState, thread: int) -> bool:
                 if not _score_round(b):
                     return True
             b.course.work += 32 * b.rows.scores.size // b.recipe.n_trees
+            tree.choose_scales(b)
+            if b.course.refits:
+                tree.reopen(b)
+                continue
             tree.start(b)
             _run(b, QUANTIZE, True)
             tree.sum_root(b)

@@ -19,6 +19,14 @@ class Interactions(NamedTuple):
     """The most features on a path."""
 
 
+class Constraints(NamedTuple):
+    """What a booster's trees must keep to."""
+
+    signs: np.ndarray
+    """Each bin column's monotonic constraint."""
+    interactions: Interactions
+
+
 @helper
 def find_allowed(rules: Interactions, path: np.ndarray, allowed: np.ndarray) -> None:
     """Mark the columns that may follow those of `path`, which is reordered."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._simd.hashing import random_bits
 from ..._simd.jit import helper, inline
-from ..._simd.vector import LANES, load
+from ..._simd.vector import LANES, fma, load, where
 from ..._tree.kernels import split
 from ..._tree.kernels.bundles import FEW_BINS, spread_joint
 from ..._tree.kernels.histogram import Group, accumulate, add_rows, clear_group
@@ -114,6 +114,8 @@ def _search_group(
     signs = load(b.signs, group.first_column, LANES)
     doubts = load(b.data.doubts, group.first_column, LANES)
     found = split.best_cuts(cells, n_bins, lanes, is_set, node, signs, doubts, scratch)
+    gains, lead = found[0], load(b.head_starts, group.first_column, LANES)
+    found = where(gains > 0, fma(lead, node.chance_gain, gains), gains), found[1]
     place = np.uint64(branch.key if recipe.noise else 0)
     split.keep_best(best, cells, group, found, node, scratch, place)
 

@@ -46,6 +46,8 @@ class Recipe(NamedTuple):
     l2: float
     subsample: float
     n_candidates: int
+    focus: float
+    """A column is a candidate also with this chance, times its share of the gains."""
     n_groups: int
     """How many groups of columns each tree draws."""
     n_trees: int
@@ -96,6 +98,8 @@ class Growth(Record):
     gradient_scale: float
     hessian_scale: float
     chance_gain: float
+    total_gain: float
+    """Of `column_gains`, over the trees so far."""
     """What a split of pure noise gains."""
 
 
@@ -105,6 +109,8 @@ class Course(Record):
     round: int
     best_round: int
     finished: int
+    refits: int
+    """Whether the trees are already in `forest`, and only get new leaf values."""
     n_trees: int
     work: int
     question: int
@@ -129,6 +135,10 @@ class BoosterState(NamedTuple):
     data: Binned
     groups: np.ndarray
     group_gains: np.ndarray
+    column_gains: np.ndarray
+    """What each has gained so far, beyond chance."""
+    head_starts: np.ndarray
+    """What each column's best cut gets on top, in chance gains."""
     rare: RareCells
     bundles: Bundles
     sparse: SparseState | Any

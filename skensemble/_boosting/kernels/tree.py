@@ -13,6 +13,8 @@ from ..._tree.kernels.nodes import (
     RULE,
     SETS,
     VALUES,
+    column_of,
+    tree_at,
     write_split,
 )
 from ..._tree.kernels.split import best_of
@@ -22,6 +24,7 @@ from .rows import FINE_SCALE, HESSIAN, RESIDUAL, WEIGHT
 from .state import BoosterState, Branch, can_split, scaled_l2
 
 _TOP_RATE = 0.3
+_SURELY_NO_CHANCE = 10  # chance gains; about the best of some hundred cuts of noise
 
 
 @inline
@@ -75,8 +78,8 @@ def _draw_groups(b: BoosterState, key: int) -> None:
 
 
 @inline
-def start(b: BoosterState) -> None:
-    """Choose the tree's fixed-point scales, make its root, and draw its groups."""
+def choose_scales(b: BoosterState) -> None:
+    """Choose the next tree's output, and its fixed-point scales."""
     tree, n_trees = b.tree, b.recipe.n_trees
     tree.output = (
         len(b.rows.scores) if len(b.directions) else b.course.n_trees % n_trees
@@ -90,6 +93,23 @@ def start(b: BoosterState) -> None:
         sums[derivatives.SQUARED_RESIDUAL] / hessian, b.recipe.max_dispersion
     )
     tree.chance_gain *= tree.gradient_scale**2 / tree.hessian_scale
+
+
+@inline
+def reopen(b: BoosterState) -> None:
+    """Take up the next tree of the forest, as if it had just been grown."""
+    grown = tree_at(b.forest, b.course.n_trees)
+    b.tree.n_nodes, b.tree.n_open = len(grown.nodes), 0
+    b.branches[0].lower, b.branches[0].upper = -np.inf, np.inf
+    for node in range(b.tree.n_nodes if b.recipe.constrained else 0):
+        if grown.nodes[node, CHILD] >= 0:
+            b.cuts[node].column = column_of(grown.nodes[node, RULE], grown.level_sets)
+
+
+@inline
+def start(b: BoosterState) -> None:
+    """Make a tree's root, and draw its groups."""
+    tree, n_trees = b.tree, b.recipe.n_trees
     starts = b.forest.starts[b.course.n_trees :]
     starts[1, SETS] = starts[0, SETS]
     tree.n_open = tree.n_free = tree.smaller = tree.larger = 0
@@ -132,8 +152,13 @@ def constrain(b: BoosterState) -> None:
 
 @inline
 def draw_candidates(b: BoosterState) -> None:
-    """Draw the columns that each new node may split on, by selection sampling."""
+    """Draw the columns that each new node may split on, by selection sampling.
+
+    Those that have gained much get a second chance, or weak columns would often have
+    to stand in for them.
+    """
     is_all = b.recipe.n_candidates >= b.tree.n_allowed == b.tree.n_columns
+    focus = b.recipe.focus * 2**16 / max(b.tree.total_gain, 1e-300)
     for child in range(2):
         key = ~np.uint64(b.branches[b.tree.larger if child else b.tree.smaller].key)
         wanted, n_left = b.recipe.n_candidates, b.tree.n_allowed
@@ -142,10 +167,11 @@ def draw_candidates(b: BoosterState) -> None:
             lanes = (1 << group.n_lanes) - 1
             for lane in range(0 if is_all else group.n_lanes):
                 column = np.uint64(group.first_column + lane)
-                luck = to_index(random_bits(key, group.first_column + lane), n_left)
-                is_drawn = b.allowed[column] & (luck < wanted)
-                lanes ^= (1 - is_drawn) << lane
-                wanted, n_left = wanted - is_drawn, n_left - b.allowed[column]
+                bits, is_allowed = random_bits(key, np.int64(column)), b.allowed[column]
+                is_drawn = is_allowed & (to_index(bits, n_left) < wanted)
+                is_favoured = np.uint16(bits) < focus * b.column_gains[column]
+                lanes ^= (1 - (is_drawn | is_allowed & is_favoured)) << lane
+                wanted, n_left = wanted - is_drawn, n_left - is_allowed
             b.candidates[child, index] = lanes
 
 
@@ -219,7 +245,11 @@ def _split(b: BoosterState, node: int) -> None:
     _pass_bounds(b, node, first, (low + high) / 2)
     gain = left.gradient * low + right.gradient * high
     gain -= parent.gradient * _value(parent, parent, l2)
-    b.gains[at] = gain * tree.hessian_scale / tree.gradient_scale**2
+    unit = tree.hessian_scale / tree.gradient_scale**2
+    b.gains[at] = gain * unit
+    surplus = max(gain - _SURELY_NO_CHANCE * tree.chance_gain, 0) * unit
+    b.column_gains[cut.column] += surplus
+    tree.total_gain += surplus
     for index in b.drawn:
         if 0 <= cut.column - b.groups[index].first_column < b.groups[index].n_lanes:
             b.group_gains[index] += b.gains[at]
@@ -302,7 +332,7 @@ def finish(b: BoosterState) -> None:
     starts, ends = forest.starts[b.course.n_trees], forest.starts[b.course.n_trees + 1]
     nodes, weights = forest.nodes[starts[NODES] :], forest.weights[starts[NODES] :]
     unit, ends[VALUES] = tree.hessian_scale / tree.gradient_scale, starts[VALUES]
-    if recipe.constrained and not recipe.is_newton:
+    if recipe.constrained and (b.course.refits or not recipe.is_newton):
         _bound_anew(b, nodes)
         unit = 1.0
     for node in range(tree.n_nodes - 1, -1, -1):
@@ -313,7 +343,9 @@ def finish(b: BoosterState) -> None:
         weights[node] = _total(b, node, WEIGHT) / FINE_SCALE
         nodes[node, RULE] = ALL_OUTPUTS if n_outputs > 1 else tree.output
         nodes[node, CHILD] = ~(ends[VALUES] - starts[VALUES])
-        lower, upper = b.branches[node].lower * unit, b.branches[node].upper * unit
+        lower, upper = -np.inf, np.inf
+        if recipe.constrained:
+            lower, upper = b.branches[node].lower * unit, b.branches[node].upper * unit
         for at in range(node, n_outputs * tree.n_nodes, tree.n_nodes):
             values[at] = min(max(values[at], lower), upper) * rate
             forest.values[ends[VALUES]] = values[at]

@@ -1,0 +1,124 @@
+"""Starting a booster from a linear model, which is written as trees.
+
+Trees need many splits, each chosen amid noise, to follow a straight line, and they miss
+weak effects that only add up. A linear model gets both, and leaves the trees the rest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._simd.arrays import aligned_zeros
+from .._tree.forest import count_trees, join
+from .._tree.kernels.binning import Binned, Bins
+from .._tree.kernels.nodes import ALL_OUTPUTS, NODES, Forest
+from .._tree.kernels.predict import add_trees
+from .._tree.prediction import prediction_scratch
+from .kernels.derivatives import Rows
+from .kernels.state import Recipe
+from .linear_model import LinearModel
+from .losses import Loss
+from .staircases import make_staircases
+from .terms import bin_weights, choose_terms
+
+_SHARE = 0.7  # of the linear model; trees add to a line more easily than they undo one
+_STEP_HEIGHT = 0.35  # of the noise: the steps' errors add about 1% to its variance
+_HEAVY = 10  # times the weight that nine rows in ten keep below
+
+
+class Reach(NamedTuple):
+    """The largest table that gets a linear start."""
+
+    cells: int
+    """Rows times terms."""
+    side: int
+    """The fewer of rows and terms."""
+
+
+class Opening(NamedTuple):
+    """One seed's trees from before its first round, with their nodes' gains."""
+
+    forest: Forest
+    gains: np.ndarray
+
+
+class LinearStart:
+    """Gives each seed the linear model of the rows that it trains on."""
+
+    def __init__(
+        self,
+        data: Binned,
+        bins: Bins,
+        is_free: np.ndarray,
+        loss: Loss,
+        target: np.ndarray,
+        weight: np.ndarray,
+        n_outputs: int,
+        reach: Reach,
+    ) -> None:
+        """Prepare the model of the free columns, if the table is in `reach`."""
+        self.data, self.loss, self.target = data, loss, target
+        self.n_outputs, self.is_in_reach, n_rows = n_outputs, False, len(weight)
+        if data.entries is not None or n_rows * len(data.n_bins) > reach.cells:
+            return
+        self.cap = _HEAVY * max(np.partition(weight, at := n_rows * 9 // 10)[at], 1)
+        self.weights = tame = bin_weights(data, weight)
+        if weight.max() > self.cap:
+            tame = bin_weights(data, np.minimum(weight, self.cap))
+        is_used = is_free & (data.doubts[: len(is_free)] < 0.5)
+        self.terms = terms = choose_terms(data, bins, tame, is_used)
+        if n_rows * terms.size > reach.cells or min(n_rows, terms.size) > reach.side:
+            return
+        rows = self._at_baseline(np.pad(weight, (0, target.shape[-1] - n_rows)))
+        self.model = LinearModel(terms.design(data.by_column[:, :n_rows]), loss, rows)
+        self.is_in_reach = True
+
+    def _at_baseline(self, weight: np.ndarray) -> Rows:
+        weights = aligned_zeros((2, len(weight)), np.float32)
+        weights[0] = np.minimum(weight, self.cap)
+        baseline = np.c_[self.loss.baseline(self.target, weights[0], self.n_outputs)]
+        return self.loss.rows(self.target, weights, baseline, is_random=True)
+
+    def open(
+        self, weight: np.ndarray, recipe: Recipe, seed: int
+    ) -> tuple[Opening, np.ndarray]:
+        """Return a seed's opening trees, and their scores on all rows."""
+        rows, n_columns = self._at_baseline(weight), len(self.weights)
+        baseline = rows.scores[:, 0].copy()
+        shifts, slopes, saved = self.model.fit(rows)
+        effects = self.terms.effects(_SHARE * slopes, n_columns)
+        shares = self.weights / self.weights[0].sum()
+        means = shares[:, None] @ effects
+        effects -= means
+        variances = np.einsum("cb,cbk,cbk->c", shares, effects, effects)
+        effects[0] += baseline + _SHARE * shifts + means.sum(axis=0)
+
+        forest = self._as_trees(effects, recipe.n_trees, seed)
+        # Rounds count a split's whole gain each time that they take a share of it.
+        gain = max(saved, 0) * _SHARE * (2 - _SHARE) / recipe.learning_rate
+        gains = np.zeros(len(forest.nodes))
+        gains[forest.starts[:n_columns, NODES]] = (
+            gain * variances / (variances.sum() or 1)
+        )
+        scores, trees = (
+            aligned_zeros(rows.scores.shape, np.float64),
+            count_trees(forest),
+        )
+        is_single = recipe.n_trees == self.n_outputs
+        bins, scratch = self.data.by_column, prediction_scratch()
+        add_trees(forest, is_single, 0, trees, bins, scratch, scores)
+        return Opening(forest, gains), scores
+
+    def _as_trees(self, effects: np.ndarray, n_kinds: int, seed: int) -> Forest:
+        """Write a tree for each column: for all outputs, or for each, as rounds do."""
+        rng = np.random.default_rng([seed, 3])
+        height = _STEP_HEIGHT * self.model.noise / np.sqrt(len(effects))
+        outputs = range(n_kinds) if n_kinds == self.n_outputs else [ALL_OUTPUTS]
+        return join(
+            [
+                make_staircases(own, self.weights, self.data, height, output, rng)
+                for output, own in zip(
+                    outputs, np.split(effects, n_kinds, 2), strict=True
+                )
+            ]
+        )
