@@ -10,6 +10,7 @@ from .harness import Options
 SUITES = [
     "logistic",
     "bagging",
+    "criteria",
     "root_lanes",
     "boosting",
     "prediction",

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .._core.workers import Workers, checkpoint
-from .._inputs.rows import DistinctRows
 from .._simd.arrays import aligned_zeros, blocks
 from .._simd.vector import LANES
 from .._tree.binning import Binner, bin_for_training, empty_bins
@@ -20,11 +19,15 @@ from .._tree.prediction import prediction_scratch
 from .._tree.sparse import bin_entries
 from .._tree.sparse_prediction import add_sparse_trees
 from .._tree.training import TrainingSet, target_scale, weight_in_rows
-from .draws import Draws, Sampling
+from .draws import Draws
+from .general import Channels
+from .growth import Growth
 from .kernels import bootstrap, grower, pairs, sparse_grower
+from .kernels.general import grower as general_grower
+from .kernels.general.state import POISSON
 from .kernels.search import MAX_RANKED
-from .kernels.state import Bag, Grower, Limits, Pending
-from .kernels.targets import MAX_RATED_AGAIN, MIXES
+from .kernels.state import Bag, Grower, Pending
+from .kernels.targets import MAX_RATED_AGAIN, MIXES, Targets
 from .sparse import SparseIndex, plant
 from .targets import SharedTargets
 
@@ -36,21 +39,19 @@ class Bagger:
         self,
         training: TrainingSet,
         bins: Bins,
-        sampling: Sampling,
-        limits: Limits,
-        groups: np.ndarray | None,
+        draws: Draws,
+        growth: Growth,
         workers: Workers,
     ) -> None:
-        self.training, self.bins, self.limits = training, bins, limits
-        self.rows = rows = DistinctRows(
-            training.X, training.target, training.weight, groups
-        )
-        self.draws = Draws(training, rows, sampling, groups)
+        self.training, self.bins, self.draws = training, bins, draws
+        self.rows = rows = draws.rows
         self.targets, target = (
             SharedTargets(training, rows),
             rows.target_keys[rows.first],
         )
-        order = np.argsort(target, kind="stable") if limits.n_classes else slice(None)
+        order = (
+            np.argsort(target, kind="stable") if training.n_classes > 2 else slice(None)
+        )
         self.scale = (
             1.0 if training.n_classes or self.targets.n else target_scale(target)
         )
@@ -58,11 +59,40 @@ class Bagger:
         self.starts, self.stops = rows.starts[order], (rows.starts + rows.copies)[order]
         self.data = bin_for_training(training, rows, bins, rows.first[order], workers)
         self.sizes = np.empty(0, np.int32)
-        if limits.min_rows > 1:
+        if (rules := growth.rules(self.targets.n)) or growth.counts_rows:
             sizes = weight_in_rows(rows, training.factors_of(rows.first))[order]
             self.sizes = np.maximum(np.rint(sizes), 1).astype(np.int32)
+        spreads = self._spreads(growth.criterion)
+        self.limits = growth.limits(training, int(self.sizes.sum()), spreads)
+        self.max_leaves = min(
+            growth.max_leaves or 2**31, 2 ** min(growth.max_depth, 31)
+        )
+        self.channels = rules and Channels(
+            self.target, self.targets, self.limits, rules
+        )
         self.index = self.data.entries and SparseIndex(self.data, len(self.target))
         self._thread = threading.local()
+
+    def _spreads(self, criterion: int) -> np.ndarray:
+        """Return the unit in which the kernels rate each target; 0 for a constant."""
+        if not self.targets.n:
+            return np.array([self.scale])
+        factors = self.targets.factors[: self.targets.n]
+        if criterion == POISSON:
+            return np.ones(len(factors))
+        return 1 / np.where(factors > 0, factors, np.inf)
+
+    def _plant(self, g: Any, n_rows: int) -> Callable[..., int]:
+        """Make the bag's first rows the root. Return the kernel that grows it."""
+        g.tree.starts[1], g.gains[:] = (1, 0, 1), 0  # the root, and the shared 1.0
+        if self.channels:
+            self.channels.plant(g, n_rows)
+            return general_grower.grow
+        if self.index:
+            plant(g, n_rows)
+            return sparse_grower.grow
+        g.pending[0], g.columns[:] = (0, 0, n_rows, 0), np.arange(len(g.columns))
+        return grower.grow
 
     def grow(self, seed: int) -> tuple[Forest, np.ndarray]:
         """Return one tree, and its decrease in impurity by bin column."""
@@ -70,12 +100,7 @@ class Bagger:
             self._thread.memory = self._allocate()
         g, counts = self._thread.memory, self.draws.weights(seed)
         n_rows = bootstrap.fill_bag(counts, self.starts, self.stops, self.target, g.bag)
-        g.tree.starts[1], g.gains[:] = (1, 0, 1), 0  # the root, and the shared 1.0
-        if self.index:
-            plant(g, n_rows)
-        else:
-            g.pending[0], g.columns[:] = (0, 0, n_rows, 0), np.arange(len(g.columns))
-        n_pending, grow = 1, sparse_grower.grow if self.index else grower.grow
+        n_pending, grow = 1, self._plant(g, n_rows)
         while n_pending:
             checkpoint()
             n_pending = grow(g, np.uint64(seed), n_pending)
@@ -84,19 +109,25 @@ class Bagger:
         return tree, g.gains.copy()
 
     def _allocate(self) -> Any:
-        n_rows, n_columns = len(self.target), len(self.bins.feature)
-        n_classes, n_padded = self.limits.n_classes, n_rows + 2 * LANES
-        n_leaves = min(n_rows, 2 ** min(self.limits.max_depth, 31))
-        n_words = n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any())
+        n_rows, n_classes = len(self.target), self.limits.n_classes
+        n_leaves = min(n_rows, self.max_leaves)
+        # Growing best first, a leaf may have stored the set that would have split it.
+        n_words = 2 * n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any())
         n_values = min(n_leaves, n_rows // 2) * n_classes if n_classes else n_leaves
         targets = self.targets.allocate()
         n_values = n_leaves * targets.n + MIXES if targets.n else n_values
-        n_planes = len(targets.stats) or n_classes
         tree = empty_forest(1, 2 * n_leaves, n_words, 1 + n_values)
         tree.values[0] = 1
-        bag = Bag(*(np.empty((2, n_padded), t) for t in ("u4", "f4", "f8")))
-        if self.index:
-            return self.index.allocate(targets, self.limits, self.sizes, tree, bag)
+        bag = Bag(*(np.empty((2, n_rows + 2 * LANES), t) for t in ("u4", "f4", "f8")))
+        parts = self.sizes, tree, bag
+        sparse = self.index and self.index.allocate(targets, self.limits, *parts)
+        if self.channels:
+            return self.channels.allocate(self.data, sparse, targets, *parts)
+        return sparse or self._allocate_dense(targets, tree, bag)
+
+    def _allocate_dense(self, targets: Targets, tree: Forest, bag: Bag) -> Grower:
+        n_columns, n_padded = len(self.bins.feature), bag.rows.shape[1]
+        n_planes = len(targets.stats) or self.limits.n_classes
         return Grower(
             data=self.data,
             targets=targets,

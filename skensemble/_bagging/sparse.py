@@ -55,9 +55,14 @@ class SparseIndex:
         )
 
 
+def mark_places(places: np.ndarray, bag: Bag, n_rows: int) -> None:
+    """Write where each row is among the bag's first `n_rows`."""
+    places[:] = _OUT_OF_BAG
+    places[bag.rows[0, :n_rows]] = np.arange(n_rows)
+
+
 def plant(g: SparseGrower, n_rows: int) -> None:
     """Make the bag's first `n_rows` rows the root."""
-    g.places[:] = _OUT_OF_BAG
-    g.places[g.bag.rows[0, :n_rows]] = np.arange(n_rows)
+    mark_places(g.places, g.bag, n_rows)
     g.pending[0] = 0
     g.pending["stop"][0] = n_rows

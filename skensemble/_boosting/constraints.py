@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.mixed import count_unordered
 from .._inputs.names import find_column, fitted_names
-from .._inputs.parameters import NONE, Rule, instance_of, one_of
+from .._inputs.parameters import NONE, Rule, one_of
 from .._tree.kernels.binning import Bins
+from .._tree.monotonic import SIGNS, read_signs
 from .kernels.interactions import Interactions
 
 _MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
@@ -19,7 +19,7 @@ def _is_list(value: Any) -> bool:
 
 
 CONSTRAINT_RULES = {
-    "monotonic_cst": NONE | instance_of(Collection, "a list or dict of -1, 0 and 1"),
+    "monotonic_cst": SIGNS,
     "interaction_cst": NONE
     | one_of(*_MOST_FEATURES)
     | Rule(
@@ -39,36 +39,7 @@ class Constraints(NamedTuple):
 
 def read_constraints(model: Any, bins: Bins) -> Constraints:
     """Check a model's constraints against the table that it has just read."""
-    return Constraints(_signs(model)[bins.feature], _interactions(model, bins))
-
-
-def _signs(model: Any) -> np.ndarray:
-    given, n = model.monotonic_cst, model.n_features_in_
-    if given is None:
-        return np.zeros(n, np.float32)
-    signs = [0] * n
-    if hasattr(given, "items"):
-        names = fitted_names(model)
-        for key, sign in given.items():
-            signs[find_column(key, names, "monotonic_cst")] = sign
-    else:
-        signs = list(given)
-    if len(signs) != n or not all(np.ndim(s) == 0 and s in (-1, 0, 1) for s in signs):
-        raise ValueError(
-            f"monotonic_cst must have one of -1, 0 and 1 for each of the {n} "
-            f"features; got {given!r}."
-        )
-    if any(signs) and model._n_outputs > 1:
-        raise ValueError(
-            "monotonic_cst needs a regression or two classes, on one target."
-        )
-    n_levels = count_unordered(model)
-    if any(s and k is not None for s, k in zip(signs, n_levels, strict=True)):
-        raise ValueError(
-            "monotonic_cst must be 0 for a categorical feature, unless its dtype "
-            "is ordered."
-        )
-    return np.array(signs, np.float32)
+    return Constraints(read_signs(model)[bins.feature], _interactions(model, bins))
 
 
 def _interactions(model: Any, bins: Bins) -> Interactions:

@@ -86,14 +86,15 @@ def apply_class_weight(
         totals = np.bincount(codes, weight, len(classes))
         factors = totals.max() / np.where(totals > 0, totals, np.inf)
     else:
-        factors = _class_factors(class_weight, classes.tolist())
+        factors = class_factors(class_weight, classes.tolist())
     combined = factors[codes] if weight is None else factors[codes] * weight
     if not combined.any():
         raise ValueError("class_weight is zero for every class in y.")
     return check_weights(combined, len(codes))
 
 
-def _class_factors(class_weight: Any, labels: list[Any]) -> np.ndarray:
+def class_factors(class_weight: Any, labels: list[Any]) -> np.ndarray:
+    """Return the factor that a dict gives each class."""
     # A fold may lack a class, so a spare key is a typo only if a class has none.
     unknown = [key for key in class_weight if key not in labels]
     if unknown and any(label not in class_weight for label in labels):

@@ -148,6 +148,11 @@ class TreeEnsemble(Ensemble):
             check_ranges(self._ranges, X, training.weight, fitted_names(self))
         return training
 
+    @property
+    def _class_weight(self) -> Any:
+        """The class weights that go into the rows' weights."""
+        return getattr(self, "class_weight", None)
+
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
         n_rows = X.shape[0]
         n_levels = count_unordered(self)
@@ -161,8 +166,7 @@ class TreeEnsemble(Ensemble):
             return TrainingSet(X, labels, weight, n_levels, 0, is_multilabel=True)
         self.classes_, codes = encode_classes(y, n_rows, weight, self._regressor)
         self._n_classes = len(self.classes_)
-        class_weight = getattr(self, "class_weight", None)
-        combined = apply_class_weight(class_weight, self.classes_, codes, weight)
+        combined = apply_class_weight(self._class_weight, self.classes_, codes, weight)
         before, after = np.bincount(codes, weight), np.bincount(codes, combined)
         factors = (
             None if combined is weight else after / after.sum() / before * before.sum()
@@ -172,7 +176,7 @@ class TreeEnsemble(Ensemble):
     def _learn_labels(self, y: Any, n_rows: int) -> np.ndarray:
         """Check a matrix of labels, and set `classes_` to their positions."""
         labels = check_indicators(y, n_rows)
-        if getattr(self, "class_weight", None) is not None:
+        if self._class_weight is not None:
             raise ValueError(
                 "class_weight needs one class a row, and y has several labels. Pass "
                 "sample_weight."

@@ -57,6 +57,14 @@ def some_trees(forest: Forest, first: int, stop: int) -> Forest:
     return first_trees(rest, stop - first)
 
 
+def one_tree(forest: Forest, k: int) -> Forest:
+    """Return a read-only view of one tree."""
+    bounds = forest.starts[k : k + 2]
+    nodes, words, values = map(slice, *bounds.tolist())
+    parts = zip(forest, (nodes, nodes, words, values), strict=False)
+    return Forest(*(a[part] for a, part in parts), read_only(bounds - bounds[0]))
+
+
 def join(forests: Sequence[Forest]) -> Forest:
     """Put forests end to end, in read-only arrays."""
     sizes = [np.diff(forest.starts, axis=0) for forest in forests]

@@ -11,7 +11,7 @@ from .kernels.binning import Bins
 _MAX_DOMINANCE = 1000  # past it, lighter rows would vanish in 32-bit sums
 _LEAST_ROWS_A_CLASS = 16
 _MAX_TOTAL = 2.0**29  # counts are summed in int32
-_LEAST = 1e-15  # and products of two weights taken in float32
+LEAST_WEIGHT = 1e-15  # and products of two weights taken in float32
 _LEAST_RANGE = 1e-280
 
 
@@ -51,7 +51,7 @@ class TrainingSet(NamedTuple):
         assert self.class_factors is not None
         most = max(n_rows / _LEAST_ROWS_A_CLASS / self.n_classes, 1)
         return np.maximum(
-            self.class_factors / min(self.class_factors.max(), most), _LEAST
+            self.class_factors / min(self.class_factors.max(), most), LEAST_WEIGHT
         )
 
 
@@ -68,7 +68,7 @@ def weight_in_rows(rows: DistinctRows, factors: np.ndarray | float = 1.0) -> np.
         unit = np.median((weight / rows.copies).repeat(rows.copies))
     elif total > COPIES_PER_DRAW * n * unit or not _are_whole(weight / unit):
         unit = np.partition(weight, (n - 1) // 2)[(n - 1) // 2]
-    return np.maximum(weight / max(unit, total / _MAX_TOTAL), _LEAST)
+    return np.maximum(weight / max(unit, total / _MAX_TOTAL), LEAST_WEIGHT)
 
 
 def _are_whole(values: np.ndarray) -> bool:

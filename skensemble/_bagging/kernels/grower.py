@@ -42,8 +42,9 @@ from .state import Bag, Grower
 from .targets import quantize_mixes, write_means
 
 _WORK_PER_CALL = 2**27
-_IN_CACHE = 256
-_MEAN_COUNT = 1.58  # of a row that a bootstrap has drawn
+IN_CACHE = 256
+"""The search keeps so few rows in cache, with all their columns."""
+MEAN_COUNT = 1.58  # of a row that a bootstrap has drawn
 
 
 class Summary(NamedTuple):
@@ -98,7 +99,7 @@ def _quantize(
         second = size = where(
             inside, convert(maximum(share * h_scale, 1.0), np.int32), 0
         )
-        if len(sizes):
+        if g.limits.min_rows > 1:
             numbers = where(inside, load(rows, i, LANES), 0)
             size = where(inside, gather(sizes, numbers), 0)
         if by_class:
@@ -176,7 +177,7 @@ def _prepare(
     # Two classes split as their codes would in a regression.
     n_classes = summary.n_runs if g.limits.n_classes and summary.n_runs > 2 else 0
     n_classes = len(g.targets.stats) or n_classes  # mixes are searched as classes are
-    width = WIDE if len(g.sizes) and not n_classes else NARROW
+    width = WIDE if g.limits.min_rows > 1 and not n_classes else NARROW
     gradient, hessian, count = _quantize(g, own, n, summary, width, n_classes > 0)
     unit = summary.squared_spread / FULL_SCALE**2 / summary.weight
     impurity = FULL_SCALE**2  # in the search's units, for one degree of freedom
@@ -193,9 +194,20 @@ def _prepare(
             impurity -= (total / gradient) ** 2 / (n_classes - 1)
     elif g.limits.n_classes:
         unit *= 2 / (own.target[n - 1] - own.target[0]) ** 2
-    chance_gain = impurity / max(n, summary.weight / _MEAN_COUNT)
+    chance_gain = impurity / max(n, summary.weight / MEAN_COUNT)
     sums = gradient, hessian, count
     return plain_node(*sums, width, min_rows, n_classes, pivot, chance_gain), unit
+
+
+@inline
+def _has_rows_to_split(g: Grower, rows: np.ndarray, n: int) -> bool:
+    if n >= g.limits.min_split:
+        return True
+    size = 0
+    for i in range(n):
+        short_loop()
+        size += g.sizes[rows[i]]
+    return size >= g.limits.min_split
 
 
 @inline
@@ -204,7 +216,7 @@ def _search(
 ) -> tuple[float, int, int]:
     """Return the best split's decrease in impurity, or less than 0, column and rule."""
     rows, weight, target = own
-    is_plain = not len(g.sizes) and not g.targets.n
+    is_plain = g.limits.min_rows == 1 and not g.targets.n
     if n == 2 and is_plain:
         column, rule = split_two(g, own, key)
         if column >= 0:
@@ -254,9 +266,10 @@ def grow(state: Grower, seed: np.uint64, n_pending: int) -> int:
             summary = summarize(own.weight, own.target, n)
         tree.weights[node] = summary.weight
         gain, column, rule = -1.0, 0, 0
-        if summary.n_runs > 1 and depth < limits.max_depth:
+        is_open = summary.n_runs > 1 and depth < limits.max_depth
+        if is_open and _has_rows_to_split(g, own.rows, n):
             gain, column, rule = _search(g, own, n, summary, random_bits(seed, node))
-        if gain < 0:
+        if gain < limits.min_decrease * tree.weights[0]:
             write_leaf(g, node, own, n, summary)
             continue
         sides, n_bins = g.sides[0], g.data.n_bins[column]
@@ -264,8 +277,7 @@ def grow(state: Grower, seed: np.uint64, n_pending: int) -> int:
         tree.nodes[node, CHILD] = left = ends[NODES]
         ends[NODES] += 2
         g.gains[column] += gain
-        # A small node's rows are in cache from the search.
-        bins = g.data.by_row[:, column] if n < _IN_CACHE else g.data.by_column[column]
+        bins = g.data.by_row[:, column] if n < IN_CACHE else g.data.by_column[column]
         middle = _partition(bag, copy, start, stop, bins, sides)
         _push(g.pending[n_pending:], left, start, middle, stop, depth + 1)
         n_pending += 2

@@ -103,14 +103,15 @@ def grow(state: SparseGrower, seed: np.uint64, n_pending: int) -> int:
     """Split pending nodes for a tenth of a second or so. Return how many are left."""
     g, work = by_reference(state), 0
     (rows, weight, target), limits = g.bag, g.limits
+    least_size = max(limits.min_split, 2 * limits.min_rows)
     while n_pending and work < _WORK_PER_CALL:
         level, own = n_pending - 1, g.pending[n_pending - 1]
         _refresh(g, level)
         g.tree.weights[own.node], g.best.gain = own.weight, -1
-        can_split = own.depth < limits.max_depth and own.size >= 2 * limits.min_rows
+        can_split = own.depth < limits.max_depth and own.size >= least_size
         if can_split and own.second > 0:
             work += search(g, level, random_bits(seed, own.node))
-        if g.best.gain >= 0:
+        if g.best.gain >= limits.min_decrease * g.tree.weights[0]:
             _split(g, level)
             n_pending += 1
             continue

@@ -63,7 +63,7 @@ class SparseGrower(NamedTuple):
     row_keys: np.ndarray
     limits: Limits
     sizes: np.ndarray
-    """How many rows each row counts as. Empty if leaves may be any size."""
+    """How many rows each row counts as. Empty if nodes may be any size."""
     tree: Forest
     gains: np.ndarray
     bag: Bag
@@ -97,7 +97,8 @@ class Shuffle(NamedTuple):
 
 
 @inline
-def _shuffle(n_columns: int, n_candidates: int, key: np.uint64) -> Shuffle:
+def shuffle_columns(n_columns: int, n_candidates: int, key: np.uint64) -> Shuffle:
+    """Draw a node's order of the columns."""
     mask = 1
     while mask + 1 < n_columns:
         mask += mask + 1
@@ -107,6 +108,13 @@ def _shuffle(n_columns: int, n_candidates: int, key: np.uint64) -> Shuffle:
     for _ in range(3):  # Newton's step doubles the right bits, from 3
         inverse = inverse * (2 - factor * inverse) & mask
     return Shuffle(factor, inverse, np.int64(key) & mask, mask)
+
+
+@inline
+def first_ranks(order: Shuffle, n_columns: int, n_candidates: int) -> range:
+    """Return the ranks that hold about `n_candidates` columns."""
+    n_ranks = order.mask + 1
+    return range(0, min(round(n_candidates * n_ranks / n_columns), n_ranks))
 
 
 @inline
@@ -164,6 +172,19 @@ def _gather_by_rows(g: SparseGrower, own: Tally, order: Shuffle, ranks: range) -
     if n > 1:
         _sort(g, int(n))
     return int(n)
+
+
+@inline
+def gather_entries(
+    g: SparseGrower, own: Tally, order: Shuffle, ranks: range
+) -> tuple[int, int]:
+    """Gather a node's entries in the columns of some ranks. Count them and the work."""
+    share = (ranks.stop - ranks.start) / (order.mask + 1)
+    by_columns = share * (len(g.row_keys) + _COST_OF_A_COLUMN * len(g.gains))
+    by_rows = own.n_entries * (1 + _COST_OF_SORTING * share)
+    if by_columns < by_rows:
+        return _gather_by_columns(g, own, order, ranks), int(by_columns)
+    return _gather_by_rows(g, own, order, ranks), int(by_rows)
 
 
 @inline
@@ -230,20 +251,16 @@ def search(g: SparseGrower, level: int, key: np.uint64) -> int:
     If no drawn column can split, as many again are drawn.
     """
     own, n_columns, work = g.pending[level], len(g.gains), 0
-    order = _shuffle(n_columns, g.limits.n_candidates, key)
-    n_ranks = order.mask + 1
-    ranks = range(0, min(round(g.limits.n_candidates * n_ranks / n_columns), n_ranks))
+    order = shuffle_columns(n_columns, g.limits.n_candidates, key)
+    ranks, n_ranks = (
+        first_ranks(order, n_columns, g.limits.n_candidates),
+        order.mask + 1,
+    )
     g.best.gain, g.best.priority = -1, 0
     draw_signs(g.targets, key)
     while g.best.gain < 0 and ranks.start < n_ranks:
-        share = (ranks.stop - ranks.start) / n_ranks
-        by_columns = share * (len(g.row_keys) + _COST_OF_A_COLUMN * n_columns)
-        by_rows = own.n_entries * (1 + _COST_OF_SORTING * share)
-        if by_columns < by_rows:
-            n = _gather_by_columns(g, own, order, ranks)
-        else:
-            n = _gather_by_rows(g, own, order, ranks)
+        n, reading = gather_entries(g, own, order, ranks)
         _scan(g, level, n, ~key)
-        work += int(min(by_columns, by_rows)) + (4 + g.targets.n // 2) * n + 1024
+        work += reading + (4 + g.targets.n // 2) * n + 1024
         ranks = range(ranks.stop, min(2 * ranks.stop, n_ranks))
     return work

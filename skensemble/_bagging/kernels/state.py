@@ -26,6 +26,10 @@ class Limits(NamedTuple):
 
     max_depth: int
     min_rows: int
+    min_split: int
+    """The fewest rows in a node that is split."""
+    min_decrease: float
+    """The least gain of a split, for each unit of the root's weight."""
     n_candidates: int
     n_classes: int
     """0 for regression, several labels, or the second class's share."""
@@ -47,7 +51,7 @@ class Grower(NamedTuple):
     targets: Targets
     limits: Limits
     sizes: np.ndarray
-    """How many rows each row counts as. Empty if leaves may be any size."""
+    """How many rows each row counts as. Empty if nodes may be any size."""
     first_categorical: int
     bag: Bag
     """Each array has two copies: a split fills the other."""
