@@ -88,6 +88,7 @@ class Channels:
                 aligned_zeros(MAX_CUTS, np.int32),
             ),
             columns=np.empty(0 if sparse else n_columns, np.uint32),
+            varies=np.empty(n_columns + LANES, np.uint8),
             histogram=aligned_zeros(N_BINS * stride, np.float64),
             seen=aligned_zeros(N_BINS, np.uint8),
             orders=np.empty((2, N_BINS), np.uint8),

@@ -20,7 +20,6 @@ from ...._simd.vector import (
     splat,
     store,
 )
-from ...._tree.kernels.binning import N_BINS
 from ...._tree.kernels.nodes import midway_rule, write_split
 from ...._tree.kernels.split import NOISE_PENALTY
 from ...._tree.kernels.tails import (
@@ -37,7 +36,7 @@ from .state import BATCH, WEIGHT, Bud, GeneralGrower
 from .sums import add_channels, add_row, clear_channels, list_cut
 
 
-@inline
+@helper
 def _fill(g: GeneralGrower, own: Bud, column: int) -> int:
     """Sum a node's rows by bin. List the bins that hold any, and return how many."""
     rows, stride, n = g.bag.rows[0][own.start : own.stop], g.survey.stride, 0
@@ -56,6 +55,13 @@ def _fill(g: GeneralGrower, own: Bud, column: int) -> int:
             order[np.uint64(n)], n = first + lowest_bit(bits), n + 1
             bits &= bits - np.uint64(1)
     return n
+
+
+@inline
+def _clear(g: GeneralGrower, bins: np.ndarray) -> None:
+    for bin in bins:
+        short_loop()
+        clear_channels(g.histogram, bin * g.survey.stride, g.survey.stride)
 
 
 @inline
@@ -113,7 +119,7 @@ def _try_numbers(g: GeneralGrower, own: Bud, column: int, bins: np.ndarray) -> N
         _list_cuts(g, own, falling, tail | UPPER)
 
 
-@inline
+@helper
 def _sort_levels(g: GeneralGrower, bins: np.ndarray, order: np.ndarray) -> None:
     """Order some bins by their mean in the pivot's channel."""
     n, means = len(bins), g.means
@@ -132,23 +138,39 @@ def _sort_levels(g: GeneralGrower, bins: np.ndarray, order: np.ndarray) -> None:
 
 
 @inline
-def _tip_is_larger(g: GeneralGrower, own: Bud) -> bool:
-    return 2 * own.tip_weight > g.totals[WEIGHT]
-
-
-@helper
 def _try_levels(g: GeneralGrower, own: Bud, column: int, bins: np.ndarray) -> None:
-    """Rate the cuts of the sorted levels. If one is the best, write `g.sides`."""
-    rate_cuts(g, own, 0.0)
-    order, before = g.orders[1][: len(bins)], own.gain
+    """List the cuts of the sorted levels. With a penalty, they are rated apart."""
+    order, doubt = g.orders[1][: len(bins)], g.data.doubts[column]
+    penalty = (len(bins) - 2) * doubt * NOISE_PENALTY * g.survey.chance_gain
+    if penalty:
+        rate_cuts(g, own, 0.0)
     _sort_levels(g, bins, order)
     _list_cuts(g, own, order, column << COLUMN_SHIFT)
-    per_level = g.data.doubts[column] * NOISE_PENALTY * g.survey.chance_gain
-    rate_cuts(g, own, (len(order) - 2) * per_level)
-    if own.gain > before:
-        g.sides[:N_BINS], is_right = not _tip_is_larger(g, own), False
-        for bin in order:
-            g.sides[bin], is_right = is_right, is_right or bin == own.key & STEP
+    if penalty:
+        rate_cuts(g, own, penalty)
+
+
+@inline
+def _find_varying(g: GeneralGrower, rows: np.ndarray) -> None:
+    """Mark the columns in which some rows differ."""
+    by_row = g.data.by_row
+    for column in range(0, by_row.shape[1], LANES):
+        first = load(by_row[rows[0]], column, LANES)
+        differences = first ^ first
+        for row in rows[1:]:
+            short_loop()
+            differences |= load(by_row[row], column, LANES) ^ first
+        store(g.varies, column, differences)
+
+
+@inline
+def _try_column(g: GeneralGrower, own: Bud, column: int) -> None:
+    bins = g.orders[0][: _fill(g, own, column)]
+    if len(bins) > 1 and g.data.categorical[column]:
+        _try_levels(g, own, column, bins)
+    elif len(bins) > 1:
+        _try_numbers(g, own, column, bins)
+    _clear(g, bins)
 
 
 @inline
@@ -158,20 +180,21 @@ def search_columns(g: GeneralGrower, own: Bud, key: np.uint64, budget: int) -> i
     If none of the candidates can split, more are drawn.
     """
     n_columns, n_candidates, work = len(g.gains), g.limits.n_candidates, 0
+    rows = g.bag.rows[0][own.start : own.stop]
+    if len(rows) == 2:  # all columns that can part two rows are equally good
+        n_candidates = 1
+    # Among few rows, many columns of a real table are constant.
+    is_sifted = len(rows) < IN_CACHE and LANES * n_candidates >= n_columns
+    if is_sifted:
+        _find_varying(g, rows)
     while not own.is_searched and work < budget:
         i = own.n_tried
         j = i + to_index(random_bits(key, i), n_columns - i)
         column, g.columns[j] = np.int64(g.columns[j]), g.columns[i]
         g.columns[i], own.n_tried = column, i + 1
-        bins, stride = g.orders[0][: _fill(g, own, column)], g.survey.stride
-        if len(bins) > 1 and g.data.categorical[column]:
-            _try_levels(g, own, column, bins)
-        elif len(bins) > 1:
-            _try_numbers(g, own, column, bins)
-        for bin in bins:
-            short_loop()
-            clear_channels(g.histogram, bin * stride, stride)
-        work += own.stop - own.start + 16
+        if not is_sifted or g.varies[column]:
+            _try_column(g, own, column)
+        work += len(rows) + 16
         if own.n_tried >= n_candidates:
             rate_cuts(g, own, 0.0)
             own.is_searched = own.gain >= 0 or own.n_tried == n_columns
@@ -179,14 +202,30 @@ def search_columns(g: GeneralGrower, own: Bud, key: np.uint64, budget: int) -> i
 
 
 @inline
+def _write_sides(g: GeneralGrower, own: Bud, column: int, larger: int) -> None:
+    """Find the best cut's set of levels again. Unseen ones go to the larger side."""
+    n = _fill(g, own, column)
+    bins, order = g.orders[0][:n], g.orders[1][:n]
+    _sort_levels(g, bins, order)
+    _clear(g, bins)
+    g.sides[:], is_right = larger, False
+    for bin in order:
+        g.sides[bin], is_right = is_right, is_right or bin == own.key & STEP
+
+
+@inline
 def adopt_column(g: GeneralGrower, own: Bud) -> None:
     """Turn a node's best cut into its rule, and mark the side of each row."""
-    column, low, high = column_of_key(own.key), own.key & STEP, own.next_key
-    missing_right = int(not (own.key & WITH_MISSING or _tip_is_larger(g, own)))
-    if own.key & UPPER:
-        low, high, missing_right = high, low, 1
-    rule = midway_rule(column, low, high, missing_right)
-    rule, n_bins = -1 if g.data.categorical[column] else rule, g.data.n_bins[column]
+    column, last = column_of_key(own.key), own.key & STEP
+    larger, rule = int(2 * own.tip_weight <= g.totals[WEIGHT]), -1
+    if g.data.categorical[column]:
+        _write_sides(g, own, column, larger)
+    elif own.key & UPPER:
+        rule = midway_rule(column, own.next_key, last, 1)
+    else:
+        missing_right = 0 if own.key & WITH_MISSING else larger
+        rule = midway_rule(column, last, own.next_key, missing_right)
+    n_bins = g.data.n_bins[column]
     own.rule = write_split(g.tree, 0, rule, column, n_bins, g.sides)
     bins = g.data.by_column[column]
     for row in g.bag.rows[0][own.start : own.stop]:

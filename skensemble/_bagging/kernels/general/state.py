@@ -130,6 +130,7 @@ class GeneralGrower(NamedTuple):
     # For a dense table
     columns: np.ndarray
     """A permutation, whose head is the columns that the node has tried."""
+    varies: np.ndarray
     histogram: np.ndarray
     """(bin, channel), flat. All zeros between columns, as `seen` is."""
     seen: np.ndarray
