@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 import skensemble
 
 _N_ROWS = 200
-_METHODS = ("predict", "predict_members", "apply")
+_METHODS = ("predict", "predict_members", "apply", "decision_path")
 
 
 def _models() -> list[Any]:
@@ -27,7 +27,10 @@ def _models() -> list[Any]:
             for loss in ("absolute_error", "huber", "poisson")
         ),
         skensemble.BaggingTree(20, oob_score=True),
-        skensemble.BaggingTreeRegressor(5),
+        *(
+            skensemble.BaggingTreeRegressor(5, criterion=criterion)
+            for criterion in ("squared_error", "absolute_error", "poisson")
+        ),
         skensemble.GradientBoostingQuantile(5),
         skensemble.AdaBoostStump(5),
         skensemble.SeedEnsembleLogisticRegression(2),

@@ -25,6 +25,7 @@ TESTS = [
     "boosting/test_estimators.py::test_a_tree_with_hundreds_of_leaves",
     "bagging/test_estimators.py::test_one_tree_is_scikit_learns",
     "bagging/test_estimators.py::test_a_full_tree_fits_its_rows",
+    "bagging/test_parameters.py::test_a_split_is_the_best_of_all",
     "adaboost/test_estimator.py::test_two_classes_are_scikit_learns_adaboost",
     "adaboost/test_estimator.py::test_more_classes_match_a_numpy_reference",
 ]

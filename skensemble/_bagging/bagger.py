@@ -120,7 +120,9 @@ class Bagger:
         tree.values[0] = 1
         bag = Bag(*(np.empty((2, n_rows + 2 * LANES), t) for t in ("u4", "f4", "f8")))
         parts = self.sizes, tree, bag
-        sparse = self.index and self.index.allocate(targets, self.limits, *parts)
+        sparse = (
+            self.index.allocate(targets, self.limits, *parts) if self.index else None
+        )
         if self.channels:
             return self.channels.allocate(self.data, sparse, targets, *parts)
         return sparse or self._allocate_dense(targets, tree, bag)

@@ -29,7 +29,7 @@ from .bagger import Bagger
 from .docs import documented
 from .draws import MAX_DRAWS, Draws, Sampling
 from .growth import FOR_CLASSES, FOR_NUMBERS, Growth
-from .members import TreeSequence
+from .members import NO_GAINS, TreeSequence
 from .out_of_bag import make_scorer
 
 _TREES_PER_REPORT = 4
@@ -203,12 +203,12 @@ class Bagging(TreeSequence):
         n_old = len(self.seeds_) if self._is_warm else 0
         forests, gains = [], np.zeros(len(bagger.bins.feature))
         draws: int | None = bagger.draws.fingerprint
-        urns, tree_gains = self._urns_with(bagger.draws), []
+        urns, tree_gains = self._urns_with(bagger.draws), [NO_GAINS]
         if self._is_warm:
             seeds[:n_old] = self.seeds_
             forests, gains = [Forest(*self._forest)], self._gains.copy()
             draws = draws if draws == self._draws else None
-            tree_gains += self._tree_gains
+            tree_gains = [self._tree_gains]
         if self.oob_score and draws is None:
             raise ValueError(
                 "With warm_start, oob_score needs the same rows, weights, groups, "
@@ -219,22 +219,26 @@ class Bagging(TreeSequence):
 
         def steps() -> Iterator[None]:
             for batch in batches:
-                for tree, gain in workers.map(bagger.grow, seeds[n_old:][batch]):
+                grown = workers.map(bagger.grow, seeds[n_old:][batch])
+                for k, (tree, gain) in enumerate(grown, n_old + batch.start):
                     forests.append(tree)
                     np.add(gains, gain := gain / (gain.sum() or 1), out=gains)
-                    tree_gains.append((used := gain.nonzero()[0], gain[used]))
+                    used = gain.nonzero()[0]
+                    tree_gains.append((used + k * len(gain), gain[used]))
                 yield
 
         def fitted() -> dict[str, Any]:
             forests[:] = [join(forests)]
+            tree_gains[:] = [tuple(map(np.concatenate, zip(*tree_gains, strict=True)))]
+            n_trees = count_trees(forests[0])
             shares = feature_shares(gains, bagger.bins, self.n_features_in_)
             return {
                 "_forest": tuple(forests[0]),
                 "_gains": gains.copy(),
-                "_tree_gains": tree_gains.copy(),
+                "_tree_gains": tree_gains[0],
                 "_draws": draws,
-                "_urns": urns[: len(tree_gains)],
-                "seeds_": seeds[: count_trees(forests[0])],
+                "_urns": urns[:n_trees],
+                "seeds_": seeds[:n_trees],
                 "feature_importances_": shares,
             }
 
@@ -279,5 +283,4 @@ class Bagging(TreeSequence):
 
     def _is_sound(self) -> bool:
         n_trees = count_trees(Forest(*self._forest))
-        lengths = map(len, (self.seeds_, self._tree_gains, self._urns))
-        return super()._is_sound() and set(lengths) == {n_trees}
+        return super()._is_sound() and n_trees == len(self.seeds_) == len(self._urns)

@@ -12,7 +12,7 @@ _WIDEST_RATIO = np.log(1e12)
 
 def _product(logarithms: Any) -> np.ndarray:
     """Multiply the labels' factors. Only 0 becomes 0, however many labels there are."""
-    total = sum(logarithms)
+    total: Any = sum(logarithms)
     if not np.isfinite(total.max()):
         raise ValueError("class_weight is zero for every row of y.")
     return np.exp(np.maximum(total - total.max(), -_WIDEST_RATIO)) * np.isfinite(total)

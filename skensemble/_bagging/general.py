@@ -9,11 +9,11 @@ from .._tree.kernels.nodes import Forest
 from .._tree.kernels.sparse import MAX_PENDING
 from .kernels.general.medians import Medians
 from .kernels.general.state import (
+    AT_ONCE,
     ENTROPY,
     MAX_CUTS,
     MEDIANS,
     SQUARES,
-    STEP,
     SUMS,
     Bud,
     Cuts,
@@ -58,7 +58,7 @@ class Channels:
     ) -> GeneralGrower:
         """Return one thread's state. Memory that stays unwritten costs nothing."""
         (n_rows, n_values), n_columns = self.values.shape, len(data.n_bins)
-        stride = round_up(SUMS + (self.limits.n_classes or n_values), STEP)
+        stride = round_up(SUMS + (self.limits.n_classes or n_values), AT_ONCE)
         n_buds = min(self.rules.max_leaves, n_rows) or MAX_PENDING
         return GeneralGrower(
             data=data,

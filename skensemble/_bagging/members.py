@@ -23,6 +23,8 @@ from .docs import documented
 from .draws import Urn
 from .structure import ancestry, describe, paths_to
 
+NO_GAINS: tuple[np.ndarray, ...] = np.empty(0, np.int64), np.empty(0)
+
 
 def _is_a_tree(model: Any) -> bool:
     if not model._is_member:
@@ -35,10 +37,10 @@ class TreeSequence(TreeEnsemble):
 
     seeds_: np.ndarray
     _is_member = False
-    _tree_gains: list[Any]
-    """For each tree, the bin columns that it splits and their shares; or None."""
+    _tree_gains: tuple[np.ndarray, ...]
+    """The shares of gain by (tree, bin column) but for 0: flat indices, and values."""
     _urns: list[Any]
-    """For each tree, the `Urn` that it drew from, as a tuple; or None."""
+    """For each tree, the `Urn` that it drew from, as a tuple; None in format 1."""
 
     def _kept(self, name: str, make: Callable[[], Any]) -> Any:
         """Make a view of the trees once, as users index such attributes in loops."""
@@ -55,12 +57,13 @@ class TreeSequence(TreeEnsemble):
             if name.startswith("oob_") or name in ("_views", "_tally"):
                 delattr(tree, name)
         tree._gains = gains = np.zeros(len(bins.feature))
-        if self._tree_gains[k] is None:
+        (indices, shares), first = self._tree_gains, k * len(gains)
+        own = slice(*indices.searchsorted([first, first + len(gains)]))
+        gains[indices[own] - first] = shares[own]
+        tree.feature_importances_ = feature_shares(gains, bins, self.n_features_in_)
+        if self._urns[k] is None:  # format 1 kept the forest's alone
             del tree.feature_importances_
-        else:
-            np.put(gains, *self._tree_gains[k])
-            tree.feature_importances_ = feature_shares(gains, bins, self.n_features_in_)
-        vars(tree).update(
+        tree.__dict__.update(
             n_estimators=1,
             max_samples=None,
             bootstrap=False,
@@ -69,7 +72,7 @@ class TreeSequence(TreeEnsemble):
             random_state=int(self.seeds_[k]),
             seeds_=self.seeds_[k : k + 1],
             _forest=tuple(one_tree(Forest(*self._forest), k)),
-            _tree_gains=self._tree_gains[k : k + 1],
+            _tree_gains=(indices[own] - first, shares[own]),
             _urns=self._urns[k : k + 1],
             _is_member=True,
         )
@@ -128,13 +131,13 @@ class TreeSequence(TreeEnsemble):
     def _upgrade_format_1(self) -> None:
         super()._upgrade_format_1()
         if hasattr(self, "seeds_"):
-            self._tree_gains = self._urns = [None] * len(self.seeds_)
+            self._tree_gains, self._urns = NO_GAINS, [None] * len(self.seeds_)
 
     def _read(self, X: Any) -> Any:
         if not self._is_member or nw.dependencies.is_into_dataframe(X):
             return super()._read(X)
         nameless = copy.copy(self)  # scikit-learn's trees are used to arrays
-        vars(nameless).pop("feature_names_in_", None)
+        nameless.__dict__.pop("feature_names_in_", None)
         return read_table(nameless, X, self._bins[0])
 
     @documented

@@ -62,7 +62,7 @@ def one_tree(forest: Forest, k: int) -> Forest:
     bounds = forest.starts[k : k + 2]
     nodes, words, values = map(slice, *bounds.tolist())
     parts = zip(forest, (nodes, nodes, words, values), strict=False)
-    return Forest(*(a[part] for a, part in parts), read_only(bounds - bounds[0]))
+    return Forest._make([*(a[own] for a, own in parts), read_only(bounds - bounds[0])])
 
 
 def join(forests: Sequence[Forest]) -> Forest:

@@ -328,11 +328,10 @@ def test_bad_targets_are_refused(model):
     if is_classifier(model):
         with pytest.raises(ValueError, match="only 0 and 1"):
             model.fit(X, 2 * y)
-        with pytest.raises(ValueError, match="class_weight needs one class"):
-            clone(model).set_params(class_weight="balanced").fit(X, y)
-    if type(model) in BOOSTERS:
-        with pytest.raises(ValueError, match="on one target"):
-            clone(model).set_params(monotonic_cst=[1, 0, 0, 0, 0]).fit(X, y)
+        with pytest.raises(ValueError, match=r"class_weight needs (one class|a list)"):
+            clone(model).set_params(class_weight={0: 1, 1: 2}).fit(X, y)
+    with pytest.raises(ValueError, match="on one target"):
+        clone(model).set_params(monotonic_cst=[1, 0, 0, 0, 0]).fit(X, y)
     with pytest.raises(ValueError, match="models of one target"):
         metrics.score_interval(model.fit(X, y), X, y)
 

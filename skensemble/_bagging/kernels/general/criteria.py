@@ -83,12 +83,17 @@ def _signs(g: GeneralGrower, keys: Vector) -> Vector:
     return where(keys & STEP > 0, gather(g.rules.signs, keys >> COLUMN_SHIFT), 0.0)
 
 
+@inline
+def least_weight(g: GeneralGrower) -> float:
+    """Return the least weight of a leaf. The root's was rounded to a float32."""
+    return g.rules.min_weight * g.tree.weights[0] * (1 - 2.0**-23)
+
+
 @helper
 def rate_cuts(g: GeneralGrower, own: Bud, penalty: float) -> None:
     """Rate the listed cuts, less a penalty. Keep the best in `own`, and drop all."""
     cuts, n_cuts, whole = g.cuts, g.survey.n_cuts, g.totals[WEIGHT]
-    least_weight, least_size = g.rules.min_weight * g.tree.weights[0], g.limits.min_rows
-    least_weight *= 1 - 2.0**-23  # the root's weight is a float32
+    lightest, least_size = least_weight(g), g.limits.min_rows
     rate = if_none(g.medians, _rate_by_sums, rate_by_medians)
     for first in range(0, n_cuts, LANES):
         keys, signs = load(cuts.keys, first, LANES), splat(0.0, LANES)
@@ -98,7 +103,7 @@ def rate_cuts(g: GeneralGrower, own: Bud, penalty: float) -> None:
         gains, of_tip, of_rest = rate(g, first, tip, rest)
         is_valid = (iota(LANES) < n_cuts - first) & (gains >= 0)
         is_valid &= (size >= least_size) & (size <= g.totals[SIZE] - least_size)
-        is_valid &= (tip >= least_weight) & (rest >= least_weight)
+        is_valid &= (tip >= lightest) & (rest >= lightest)
         gains = maximum(gains - penalty, gains * LAST_RESORT)
         gains = _break_ties(gains, keys >> COLUMN_SHIFT, g.survey.salt)
         gains = where(is_valid, gains, -1.0)

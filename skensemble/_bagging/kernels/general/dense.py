@@ -32,7 +32,7 @@ from ...._tree.kernels.tails import (
 from ..grower import IN_CACHE
 from .criteria import rate_cuts
 from .medians import find_medians
-from .state import BATCH, WEIGHT, Bud, GeneralGrower
+from .state import AT_ONCE, BATCH, WEIGHT, Bud, GeneralGrower
 from .sums import add_channels, add_row, clear_channels, list_cut
 
 
@@ -42,11 +42,15 @@ def _fill(g: GeneralGrower, own: Bud, column: int) -> int:
     rows, stride, n = g.bag.rows[0][own.start : own.stop], g.survey.stride, 0
     data, order = g.data, g.orders[0]
     bins = data.by_row[:, column] if len(rows) < IN_CACHE else data.by_column[column]
+    is_one_vector = stride == AT_ONCE and not g.limits.n_classes
     for i in range(len(rows)):
         short_loop()
         bin = bins[rows[i]]
         g.seen[bin] = 1
-        add_row(g, g.histogram, bin * stride, i, stride)
+        if is_one_vector:  # a copy with no loop in it
+            add_channels(g.histogram, bin * stride, g.cells, i * stride, AT_ONCE)
+        else:
+            add_row(g, g.histogram, bin * stride, i, stride)
     for first in range(0, g.data.n_bins[column], 64):
         short_loop()
         bits = bitmask(load(g.seen, first, 64) != 0)
@@ -141,7 +145,7 @@ def _sort_levels(g: GeneralGrower, bins: np.ndarray, order: np.ndarray) -> None:
 def _try_levels(g: GeneralGrower, own: Bud, column: int, bins: np.ndarray) -> None:
     """List the cuts of the sorted levels. With a penalty, they are rated apart."""
     order, doubt = g.orders[1][: len(bins)], g.data.doubts[column]
-    penalty = (len(bins) - 2) * doubt * NOISE_PENALTY * g.survey.chance_gain
+    penalty = max(len(bins) - 2, 1) * doubt * NOISE_PENALTY * g.survey.chance_gain
     if penalty:
         rate_cuts(g, own, 0.0)
     _sort_levels(g, bins, order)
@@ -153,24 +157,26 @@ def _try_levels(g: GeneralGrower, own: Bud, column: int, bins: np.ndarray) -> No
 @inline
 def _find_varying(g: GeneralGrower, rows: np.ndarray) -> None:
     """Mark the columns in which some rows differ."""
-    by_row = g.data.by_row
-    for column in range(0, by_row.shape[1], LANES):
-        first = load(by_row[rows[0]], column, LANES)
+    by_row, n_columns = g.data.by_row, len(g.gains)
+    for column in range(0, n_columns, LANES):
+        first = load(by_row, rows[0] * n_columns + column, LANES)
         differences = first ^ first
         for row in rows[1:]:
             short_loop()
-            differences |= load(by_row[row], column, LANES) ^ first
+            differences |= load(by_row, row * n_columns + column, LANES) ^ first
         store(g.varies, column, differences)
 
 
 @inline
-def _try_column(g: GeneralGrower, own: Bud, column: int) -> None:
+def _try_column(g: GeneralGrower, own: Bud, column: int) -> bool:
+    """List a column's cuts. Tell whether it has any."""
     bins = g.orders[0][: _fill(g, own, column)]
     if len(bins) > 1 and g.data.categorical[column]:
         _try_levels(g, own, column, bins)
     elif len(bins) > 1:
         _try_numbers(g, own, column, bins)
     _clear(g, bins)
+    return len(bins) > 1
 
 
 @inline
@@ -181,8 +187,6 @@ def search_columns(g: GeneralGrower, own: Bud, key: np.uint64, budget: int) -> i
     """
     n_columns, n_candidates, work = len(g.gains), g.limits.n_candidates, 0
     rows = g.bag.rows[0][own.start : own.stop]
-    if len(rows) == 2:  # all columns that can part two rows are equally good
-        n_candidates = 1
     # Among few rows, many columns of a real table are constant.
     is_sifted = len(rows) < IN_CACHE and LANES * n_candidates >= n_columns
     if is_sifted:
@@ -192,10 +196,12 @@ def search_columns(g: GeneralGrower, own: Bud, key: np.uint64, budget: int) -> i
         j = i + to_index(random_bits(key, i), n_columns - i)
         column, g.columns[j] = np.int64(g.columns[j]), g.columns[i]
         g.columns[i], own.n_tried = column, i + 1
-        if not is_sifted or g.varies[column]:
-            _try_column(g, own, column)
+        is_constant = is_sifted and not g.varies[column]
+        has_cuts = not is_constant and _try_column(g, own, column)
         work += len(rows) + 16
-        if own.n_tried >= n_candidates:
+        # All columns that can part two rows are equally good.
+        parts_two = has_cuts and len(rows) == 2 and not g.data.doubts[column]
+        if parts_two or own.n_tried >= n_candidates:
             rate_cuts(g, own, 0.0)
             own.is_searched = own.gain >= 0 or own.n_tried == n_columns
     return work

@@ -15,6 +15,7 @@ from ...._tree.kernels.nodes import CHILD, NODES, RULE
 from ...._tree.kernels.tails import column_of_key
 from ..grower import summarize, write_leaf
 from ..state import Bag
+from .criteria import least_weight
 from .dense import adopt_column, search_columns
 from .medians import rank_rows, write_medians
 from .sparse import adopt_tail, search_tails
@@ -76,7 +77,7 @@ def _can_split(g: GeneralGrower, own: Bud, key: np.uint64) -> bool:
         return False
     survey(g, own, key)
     g.tree.weights[own.node] = g.totals[WEIGHT]
-    too_light = g.totals[WEIGHT] < 1.999 * g.rules.min_weight * g.tree.weights[0]
+    too_light = g.totals[WEIGHT] < 2 * least_weight(g)
     if too_light or g.totals[SIZE] < max(limits.min_split, 2 * limits.min_rows):
         return False
     if_none(g.medians, _no_ranks, rank_rows)(g, own)

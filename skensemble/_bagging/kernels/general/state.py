@@ -18,7 +18,7 @@ from ..targets import Targets
 
 SQUARES, ENTROPY, POISSON, MEDIANS = range(4)
 WEIGHT, SIZE, SUMS = range(3)
-STEP = 4
+AT_ONCE = 4
 """Channels that are added at once."""
 
 BATCH = 64
@@ -70,7 +70,7 @@ class Survey(Record):
 
     n_channels: int
     stride: int
-    """The channels, in whole steps."""
+    """The channels, rounded up to a multiple of `AT_ONCE`."""
     origin: float
     """What was taken off the first target."""
     pivot: int

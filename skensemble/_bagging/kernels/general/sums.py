@@ -6,7 +6,7 @@ from ...._simd.hashing import to_unit
 from ...._simd.jit import helper, inline
 from ...._simd.vector import load, short_loop, splat, store
 from ..grower import MEAN_COUNT
-from .state import SIZE, SQUARES, STEP, SUMS, WEIGHT, Bud, GeneralGrower
+from .state import AT_ONCE, SIZE, SQUARES, SUMS, WEIGHT, Bud, GeneralGrower
 
 
 @inline
@@ -14,17 +14,18 @@ def add_channels(
     sums: np.ndarray, at: int, more: np.ndarray, first: int, stride: int
 ) -> None:
     """Add `more[first:first + stride]` to `sums[at:]`."""
-    for k in range(0, stride, STEP):
+    for k in range(0, stride, AT_ONCE):
         short_loop()
-        store(sums, at + k, load(sums, at + k, STEP) + load(more, first + k, STEP))
+        total = load(sums, at + k, AT_ONCE) + load(more, first + k, AT_ONCE)
+        store(sums, at + k, total)
 
 
 @inline
 def clear_channels(sums: np.ndarray, at: int, stride: int) -> None:
     """Set `sums[at:at + stride]` to zero."""
-    for k in range(0, stride, STEP):
+    for k in range(0, stride, AT_ONCE):
         short_loop()
-        store(sums, at + k, splat(0.0, STEP))
+        store(sums, at + k, splat(0.0, AT_ONCE))
 
 
 @inline
@@ -97,7 +98,7 @@ def survey(g: GeneralGrower, own: Bud, key: np.uint64) -> None:
         whole, size = whole + weight[i], size + g.sizes[rows[i]]
     totals[WEIGHT], totals[SIZE] = whole, size
     n = _write_classes(g, own) if g.limits.n_classes else _write_values(g, own)
-    found.n_channels, found.stride = n, -(-n // STEP) * STEP
+    found.n_channels, found.stride = n, -(-n // AT_ONCE) * AT_ONCE
     found.salt, found.n_cuts = np.int32(key) | 1, 0
 
     spread = 0.0
