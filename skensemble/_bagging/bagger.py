@@ -21,13 +21,13 @@ from .._tree.sparse_prediction import add_sparse_trees
 from .._tree.training import TrainingSet, target_scale, weight_in_rows
 from .draws import Draws
 from .general import Channels
-from .growth import Growth
 from .kernels import bootstrap, grower, pairs, sparse_grower
 from .kernels.general import grower as general_grower
 from .kernels.general.state import POISSON
 from .kernels.search import MAX_RANKED
 from .kernels.state import Bag, Grower, Pending
 from .kernels.targets import MAX_RATED_AGAIN, MIXES, Targets
+from .settings import TreeSettings
 from .sparse import SparseIndex, plant
 from .targets import SharedTargets
 
@@ -40,7 +40,7 @@ class Bagger:
         training: TrainingSet,
         bins: Bins,
         draws: Draws,
-        growth: Growth,
+        settings: TreeSettings,
         workers: Workers,
     ) -> None:
         self.training, self.bins, self.draws = training, bins, draws
@@ -59,13 +59,13 @@ class Bagger:
         self.starts, self.stops = rows.starts[order], (rows.starts + rows.copies)[order]
         self.data = bin_for_training(training, rows, bins, rows.first[order], workers)
         self.sizes = np.empty(0, np.int32)
-        if (rules := growth.rules(self.targets.n)) or growth.counts_rows:
+        if (rules := settings.rules(self.targets.n)) or settings.counts_rows:
             sizes = weight_in_rows(rows, training.factors_of(rows.first))[order]
             self.sizes = np.maximum(np.rint(sizes), 1).astype(np.int32)
-        spreads = self._spreads(growth.criterion)
-        self.limits = growth.limits(training, int(self.sizes.sum()), spreads)
+        spreads = self._spreads(settings.criterion)
+        self.limits = settings.limits(training, int(self.sizes.sum()), spreads)
         self.max_leaves = min(
-            growth.max_leaves or 2**31, 2 ** min(growth.max_depth, 31)
+            settings.max_leaves or 2**31, 2 ** min(settings.max_depth, 31)
         )
         self.channels = rules and Channels(
             self.target, self.targets, self.limits, rules
@@ -105,7 +105,8 @@ class Bagger:
             checkpoint()
             n_pending = grow(g, np.uint64(seed), n_pending)
         tree = first_trees(g.tree, 1)
-        np.multiply(tree.values, self.scale, out=tree.values)
+        if self.scale != 1:
+            np.multiply(tree.values, self.scale, out=tree.values)
         return tree, g.gains.copy()
 
     def _allocate(self) -> Any:

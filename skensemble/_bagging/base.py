@@ -28,9 +28,9 @@ from .._tree.training import TrainingSet, feature_shares
 from .bagger import Bagger
 from .docs import documented
 from .draws import MAX_DRAWS, Draws, Sampling
-from .growth import FOR_CLASSES, FOR_NUMBERS, Growth
 from .members import NO_GAINS, TreeSequence
 from .out_of_bag import make_scorer
+from .settings import FOR_CLASSES, FOR_NUMBERS, TreeSettings
 
 _TREES_PER_REPORT = 4
 
@@ -133,8 +133,8 @@ class Bagging(TreeSequence):
             )
         return Sampling(bool(self.bootstrap), size)
 
-    def _growth(self, bins: Bins) -> Growth:
-        return Growth(
+    def _tree_settings(self, bins: Bins) -> TreeSettings:
+        return TreeSettings(
             criterion=(FOR_CLASSES | FOR_NUMBERS)[self.criterion],
             max_depth=int(self.max_depth or 2**31),
             min_rows=_count_or_share(self.min_samples_leaf),
@@ -169,7 +169,7 @@ class Bagging(TreeSequence):
         rows = DistinctRows(training.X, training.target, training.weight, groups)
         reweighing = self._reweighing(training)
         draws = Draws(training, rows, self._sampling(), groups, **reweighing)
-        bagger = Bagger(training, bins, draws, self._growth(bins), workers)
+        bagger = Bagger(training, bins, draws, self._tree_settings(bins), workers)
         if self.oob_score and not draws.leaves_rows_out:
             raise ValueError(
                 "oob_score needs rows that a tree has not seen: set bootstrap=True, or "

@@ -15,7 +15,7 @@ from .._tree.training import TrainingSet
 from .base import Bagging
 from .class_weights import label_factors
 from .docs import documented
-from .growth import FOR_CLASSES, FOR_NUMBERS
+from .settings import FOR_CLASSES, FOR_NUMBERS
 
 _DICTS = Rule(
     "a list of dicts",
@@ -255,6 +255,11 @@ class BaggingTreeRegressor(RegressorMixin, Bagging):
         verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.criterion == "poisson"
+        return tags
 
     def _with_target(self, X: Any, y: Any, weight: np.ndarray | None) -> TrainingSet:
         training = super()._with_target(X, y, weight)

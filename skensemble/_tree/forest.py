@@ -67,7 +67,7 @@ def one_tree(forest: Forest, k: int) -> Forest:
 
 def join(forests: Sequence[Forest]) -> Forest:
     """Put forests end to end, in read-only arrays."""
-    sizes = [np.diff(forest.starts, axis=0) for forest in forests]
+    sizes = [forest.starts[1:] - forest.starts[:-1] for forest in forests]
     starts = np.cumsum(np.concatenate([np.zeros((1, 3), np.int64), *sizes]), axis=0)
     arrays = [np.concatenate([forest[k] for forest in forests]) for k in range(4)]
     return Forest(*map(read_only, [*arrays, starts]))

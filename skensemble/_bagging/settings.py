@@ -19,7 +19,7 @@ FOR_NUMBERS = {
 }
 
 
-class Growth(NamedTuple):
+class TreeSettings(NamedTuple):
     """A forest's parameters. A float in `min_rows` or `min_split` is a share."""
 
     criterion: int
