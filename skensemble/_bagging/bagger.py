@@ -45,13 +45,9 @@ class Bagger:
     ) -> None:
         self.training, self.bins, self.draws = training, bins, draws
         self.rows = rows = draws.rows
-        self.targets, target = (
-            SharedTargets(training, rows),
-            rows.target_keys[rows.first],
-        )
-        order = (
-            np.argsort(target, kind="stable") if training.n_classes > 2 else slice(None)
-        )
+        self.targets = SharedTargets(training, rows)
+        target, by_class = rows.target_keys[rows.first], training.n_classes > 2
+        order = np.argsort(target, kind="stable") if by_class else slice(None)
         self.scale = (
             1.0 if training.n_classes or self.targets.n else target_scale(target)
         )
@@ -64,9 +60,7 @@ class Bagger:
             self.sizes = np.maximum(np.rint(sizes), 1).astype(np.int32)
         spreads = self._spreads(settings.criterion)
         self.limits = settings.limits(training, int(self.sizes.sum()), spreads)
-        self.max_leaves = min(
-            settings.max_leaves or 2**31, 2 ** min(settings.max_depth, 31)
-        )
+        self.max_leaves = settings.max_leaves or 2**31
         self.channels = rules and Channels(
             self.target, self.targets, self.limits, rules
         )
@@ -111,7 +105,7 @@ class Bagger:
 
     def _allocate(self) -> Any:
         n_rows, n_classes = len(self.target), self.limits.n_classes
-        n_leaves = min(n_rows, self.max_leaves)
+        n_leaves = min(n_rows, self.max_leaves, 2 ** min(self.limits.max_depth, 31))
         # Growing best first, a leaf may have stored the set that would have split it.
         n_words = 2 * n_leaves * MAX_SET_WORDS * bool(self.bins.categorical.any())
         n_values = min(n_leaves, n_rows // 2) * n_classes if n_classes else n_leaves
