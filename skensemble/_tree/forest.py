@@ -57,9 +57,17 @@ def some_trees(forest: Forest, first: int, stop: int) -> Forest:
     return first_trees(rest, stop - first)
 
 
+def one_tree(forest: Forest, k: int) -> Forest:
+    """Return a read-only view of one tree."""
+    bounds = forest.starts[k : k + 2]
+    nodes, words, values = map(slice, *bounds.tolist())
+    parts = zip(forest, (nodes, nodes, words, values), strict=False)
+    return Forest._make([*(a[own] for a, own in parts), read_only(bounds - bounds[0])])
+
+
 def join(forests: Sequence[Forest]) -> Forest:
     """Put forests end to end, in read-only arrays."""
-    sizes = [np.diff(forest.starts, axis=0) for forest in forests]
+    sizes = [forest.starts[1:] - forest.starts[:-1] for forest in forests]
     starts = np.cumsum(np.concatenate([np.zeros((1, 3), np.int64), *sizes]), axis=0)
     arrays = [np.concatenate([forest[k] for forest in forests]) for k in range(4)]
     return Forest(*map(read_only, [*arrays, starts]))
