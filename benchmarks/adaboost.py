@@ -1,4 +1,6 @@
-"""200 stumps, beside boosted trees of depth 1 and scikit-learn's AdaBoost."""
+"""200 stumps of each kind, beside trees of depth 1 and scikit-learn's AdaBoost."""
+
+from itertools import product
 
 from sklearn.ensemble import AdaBoostClassifier
 
@@ -12,17 +14,17 @@ from .synthetic import tree_tables
 
 def run(options):
     for table in tree_tables(options, tasks=(2,)):
-        for n_threads in options.threads:
+        for n_threads, algorithm in product(options.threads, ("discrete", "real")):
+            ours = AdaBoostStump(algorithm=algorithm, n_jobs=n_threads)
             others = rivals(table, n_threads, depth=1, rate=0.5)
-            entries = {
-                OURS: peers.as_is(AdaBoostStump(n_jobs=n_threads), table),
-                "LightGBM": others["LightGBM"],
-                "XGBoost": others["XGBoost"],
-                "CatBoost": others["CatBoost"],
-                "scikit-learn": peers.as_codes(
-                    AdaBoostClassifier(n_estimators=200), table
-                ),
+            entries = {OURS: peers.as_is(ours, table)}
+            entries |= {
+                name: others[name] for name in ("LightGBM", "XGBoost", "CatBoost")
             }
+            if algorithm == "discrete":
+                classic = AdaBoostClassifier(n_estimators=200)
+                entries["scikit-learn"] = peers.as_codes(classic, table)
+            case = f"{algorithm} {table.name}"
             peers.race_all(
-                table.name, entries, table, options, n_threads, peers.held_out_score
+                case, entries, table, options, n_threads, peers.held_out_score
             )

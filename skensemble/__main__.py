@@ -30,6 +30,7 @@ def _models() -> list[Any]:
         skensemble.BaggingTreeRegressor(5),
         skensemble.GradientBoostingQuantile(5),
         skensemble.AdaBoostStump(5),
+        skensemble.AdaBoostStump(5, algorithm="real"),
         skensemble.SeedEnsembleLogisticRegression(2),
         skensemble.SeedEnsembleLogisticRegressionCV(grid, n_seeds=2, cv=2),
         skensemble.NearbyRegressor(),  # with those above, the default stacks' members

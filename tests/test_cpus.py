@@ -27,6 +27,7 @@ TESTS = [
     "bagging/test_estimators.py::test_a_full_tree_fits_its_rows",
     "adaboost/test_estimator.py::test_two_classes_are_scikit_learns_adaboost",
     "adaboost/test_estimator.py::test_more_classes_match_a_numpy_reference",
+    "adaboost/test_real.py::test_stumps_match_a_numpy_reference",
 ]
 
 

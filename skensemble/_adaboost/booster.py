@@ -1,19 +1,18 @@
-"""AdaBoost on stumps: its memory, its threads and its rounds."""
+"""Discrete AdaBoost: its memory, its threads and its rounds."""
 
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from .._core.workers import Workers, checkpoint
 from .._inputs.rows import COMMON, DistinctRows
-from .._simd.arrays import aligned_zeros, read_only, round_up
+from .._simd.arrays import aligned_zeros, round_up
 from .._simd.team import make_flags
 from .._simd.vector import LANES
 from .._tree.binning import bin_for_training
 from .._tree.forest import (
     count_trees,
-    empty_forest,
     first_trees,
     join,
     search_scratch,
@@ -21,7 +20,7 @@ from .._tree.forest import (
 )
 from .._tree.kernels.binning import N_BINS, TILE, Bins
 from .._tree.kernels.histogram import AHEAD, NARROW
-from .._tree.kernels.nodes import MAX_SET_WORDS, RULE, Forest
+from .._tree.kernels.nodes import RULE, Forest
 from .._tree.kernels.predict import sum_tables
 from .._tree.kernels.split import Cut
 from .._tree.layout import group_columns
@@ -29,25 +28,20 @@ from .._tree.prediction import tabulate_stumps
 from .._tree.sparse import as_csr, is_sparse
 from .._tree.sparse_prediction import make_predictor
 from .._tree.training import TrainingSet, weight_in_rows
-from .calibration import Votes, calibrate
-from .kernels import discrete, mh, sparse, stumps
+from .calibration import Votes, calibrate, cross_validate
+from .kernels import discrete, mh, sparse
+from .rounds import (
+    CALIBRATION_ROWS,
+    CELLS_PER_THREAD,
+    WORK_PER_CALL,
+    Stumps,
+    empty_rounds,
+    rescale,
+)
 from .sparse import sparse_state
 
-_WORK_PER_CALL = 2**28
-_CELLS_PER_THREAD = 2**18
-_CALIBRATION_ROWS = 4096
-_FOLDS, _LEAST_FOR_FOLDS, _ENOUGH_HELD_OUT = 3, 30, 1000
+_ENOUGH_HELD_OUT = 1000
 _ROUNDS_PER_NOISE = 16
-
-
-class Stumps(NamedTuple):
-    """The stumps, with each one's weighted error and weight."""
-
-    forest: Forest
-    errors: np.ndarray
-    weights: np.ndarray
-    is_shifted: bool
-    """Whether the classes' shares were added to the votes."""
 
 
 class AdaBooster:
@@ -70,17 +64,8 @@ class AdaBooster:
         weight /= weight.sum()
         self.n_outputs = n_outputs = 1 if n_classes == 2 else n_classes
         self.work = (len(rows) + 4 * N_BINS) * len(bins.feature) * n_outputs
-        self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
-        n_words, n_values = n_rounds * MAX_SET_WORDS, 2 * n_outputs * n_rounds
-        self.rounds = stumps.Rounds(
-            learning_rate=float(learning_rate),
-            n_rows=float(distinct.n_draws),
-            latest=stumps.Latest.new(),
-            sides=aligned_zeros(N_BINS, np.uint8),
-            forest=empty_forest(n_rounds, 3 * n_rounds, n_words, n_values),
-            errors=np.zeros(n_rounds),
-            weights=np.zeros(n_rounds),
-        )
+        self.n_threads = min(workers.n_threads, self.work // CELLS_PER_THREAD + 1)
+        self.rounds = empty_rounds(n_rounds, n_outputs, learning_rate, distinct.n_draws)
         self.latest = cast(Any, self.rounds.latest)
         self.kernel = discrete.boost if n_classes == 2 else mh.boost
         set_up = self._two_classes if n_classes == 2 else self._many_classes
@@ -187,7 +172,7 @@ class AdaBooster:
         )
         self.order, self.codes, self.weight = rows, self.training.target[rows], weight
         self.work = (len(data.entries.rows) + 8 * len(rows)) * (self.n_outputs + 4)
-        self.n_threads = min(workers.n_threads, self.work // _CELLS_PER_THREAD + 1)
+        self.n_threads = min(workers.n_threads, self.work // CELLS_PER_THREAD + 1)
         given = self.codes, weight, self.n_outputs, self.rounds, self.n_threads
         return [sparse_state(data, *given)] * self.n_threads
 
@@ -201,7 +186,7 @@ class AdaBooster:
         last = min(self.latest["round"] + n_rounds, self.n_rounds)
         while self.latest["round"] < last and not self.is_finished:
             checkpoint()
-            done, step = self.latest["round"], _WORK_PER_CALL // self.work + 1
+            done, step = self.latest["round"], WORK_PER_CALL // self.work + 1
             if self.has_doubts:
                 step = min(step, _ROUNDS_PER_NOISE - done % _ROUNDS_PER_NOISE)
                 if done % _ROUNDS_PER_NOISE == 0:
@@ -210,7 +195,7 @@ class AdaBooster:
 
     def _level_noise(self) -> float:
         """Return one over the rows that carry the weight, which boosting narrows."""
-        step, state = len(self.codes) // _CALIBRATION_ROWS + 1, self.states[0]
+        step, state = len(self.codes) // CALIBRATION_ROWS + 1, self.states[0]
         first, codes = self.weight[::step], self.codes[::step]
         if self.n_outputs == 1:
             now = state.weights[::step] * state.classes["scale"][codes]
@@ -228,21 +213,27 @@ class AdaBooster:
     def stumps(self) -> Stumps:
         """Return the rounds so far, with votes that are log-odds."""
         forest, rounds = self._forest(), self.rounds
-        n, step = count_trees(forest), len(self.codes) // _CALIBRATION_ROWS + 1
+        n, step = count_trees(forest), len(self.codes) // CALIBRATION_ROWS + 1
         trained = self._votes(forest, np.arange(0, len(self.codes), step))
         sizes = np.bincount(self.codes, self.weight) * rounds.n_rows
         # A stump spends about one degree of freedom on these rows; a repeat, less.
         rules = forest.nodes[::3, RULE]
         n_cuts = len(np.unique(rules[rules >= 0])) + np.sum(rules < 0)
         optimism = min(1.5 * n_cuts, n * rounds.learning_rate) / rounds.n_rows
+        # The best of many stumps, each with a vote for every class, spends more.
+        breadth = (1 + np.log(len(self.bins.feature))) * min(len(sizes) - 1, 2)
         scale, shift = calibrate(
-            trained, sizes, optimism, len(self.bins.feature), self._held_out_votes
+            trained, sizes, optimism, optimism * breadth, self._held_out_votes
         )
-        values = (forest.values * scale).reshape(-1, self.n_outputs)
-        values[:2] += np.diff(shift) if self.n_outputs == 1 else shift
-        forest = forest._replace(values=read_only(values.ravel()))
+        forest = rescale(forest, scale, shift)
         errors, weights = rounds.errors[:n].copy(), rounds.weights[:n].copy()
-        return Stumps(forest, errors, weights, bool(shift.any()))
+        # A stump that votes alike on both sides owes nothing to its feature.
+        votes = forest.values.reshape(-1, 2, self.n_outputs)
+        credits = weights * (votes[:, 0] != votes[:, 1]).any(axis=1)
+        bounds = (
+            np.ones(n) if shift.any() else _error_bounds(errors, weights, len(sizes))
+        )
+        return Stumps(forest, errors, weights, credits, bounds)
 
     def _forest(self) -> Forest:
         return join([first_trees(self.rounds.forest, self.latest["round"])])
@@ -264,34 +255,32 @@ class AdaBooster:
         return Votes(scores, self.codes[rows], weight)
 
     def _held_out_votes(self) -> Votes | None:
-        """Boost again without a third of the rows in turn, and return the votes."""
-        rows, training, parts = self.distinct, self.training, []
-        codes, n_rounds = training.target[rows.first], self.latest["round"]
-        if len(codes) < _LEAST_FOR_FOLDS or not n_rounds:
+        if not self.latest["round"]:
             return None
-        # Classes are dealt out in turn. Twins, and a class's only row, always train.
-        turns = np.argsort(np.argsort(codes, kind="stable")) % _FOLDS
-        turns[rows.has_twin | (np.bincount(codes)[codes] == 1)] = -1
-        if np.mean(turns < 0) > 0.5:
-            return None
-        fold = np.full(len(training.target), -1)
-        fold[rows.order] = turns.repeat(rows.copies)
+        codes = self.training.target[self.distinct.first]
+        return cross_validate(self.distinct, codes, self._without, _ENOUGH_HELD_OUT)
+
+    def _without(self, is_held: np.ndarray) -> Votes:
+        """Boost again without some of the distinct rows, and return their votes."""
+        rows, training, n_rounds = self.distinct, self.training, self.latest["round"]
+        is_out = np.zeros(len(training.target), bool)
+        is_out[rows.order] = is_held.repeat(rows.copies)
         weight = 1.0 if training.weight is None else training.weight
-        for k in range(_FOLDS):
-            rest = training._replace(weight=weight * (fold != k))
-            rate = self.rounds.learning_rate
-            twin = AdaBooster(rest, self.bins, n_rounds, rate, self.workers)
-            self.workers.run_teams([twin], n_rounds)
-            held = np.flatnonzero((fold[self.order] == k) & (self.weight > 0))
-            parts.append(self._votes(twin._forest(), held))
-            if len(held) * len(parts) >= _ENOUGH_HELD_OUT:
-                break
-        return Votes(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
+        rest, rate = (
+            training._replace(weight=weight * ~is_out),
+            self.rounds.learning_rate,
+        )
+        twin = AdaBooster(rest, self.bins, n_rounds, rate, self.workers)
+        self.workers.run_teams([twin], n_rounds)
+        held = np.flatnonzero(is_out[self.order] & (self.weight > 0))
+        return self._votes(twin._forest(), held)
 
 
-def error_bound(stumps: Stumps, n_classes: int) -> np.ndarray:
+def _error_bounds(
+    errors: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
     """Return the bound on the weighted training error after each round."""
-    errors, half = stumps.errors, stumps.weights / 2
+    half = weights / 2
     normalizers = (1 - errors) * np.exp(-half) + errors * np.exp(half)
     logs = np.log(n_classes - 1) / 2 + np.cumsum(np.log(normalizers))
-    return np.exp(np.minimum(logs, 0) * (not stumps.is_shifted))
+    return np.exp(np.minimum(logs, 0))

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.rows import DistinctRows
+
 _MAX_STEPS = 30
+_FOLDS, _LEAST_FOR_FOLDS = 3, 30
 _BEARABLE, _WORTH_A_SHIFT = 0.015, 0.005  # in log loss
 
 
@@ -21,23 +24,19 @@ def calibrate(
     trained: Votes,
     class_sizes: np.ndarray,
     optimism: float,
-    n_columns: int,
+    most_optimism: float,
     held_out: Callable[[], Votes | None],
 ) -> tuple[float, np.ndarray]:
     """Return the scale and each class's shift, which is 0 unless the votes are poor.
 
     `optimism` is about how much a row's own class scores higher for being trained
-    on. Where more of it could make the votes worse than the classes' shares alone,
+    on. Where `most_optimism` would make the votes worse than the classes' shares alone,
     cross-validation decides.
     """
-    no_shift, prior = (
-        np.zeros(len(class_sizes)),
-        np.log(class_sizes / class_sizes.sum()),
-    )
+    no_shift = np.zeros(len(class_sizes))
+    prior = np.log(class_sizes / class_sizes.sum())
     scale = _fit_scale(trained, no_shift, class_sizes, optimism)
-    # The best of many stumps, each with a vote for every class, spends more.
-    breadth = (1 + np.log(n_columns)) * min(len(class_sizes) - 1, 2)
-    worst = _loss(trained, no_shift, scale) + scale * optimism * breadth
+    worst = _loss(trained, no_shift, scale) + scale * most_optimism
     if worst < _loss(trained, prior, 0) + _BEARABLE or (votes := held_out()) is None:
         return scale, no_shift
     scale = _fit_scale(votes, no_shift, class_sizes, 0)
@@ -47,6 +46,31 @@ def calibrate(
     centered = votes._replace(scores=votes.scores - mean[:, None])
     scale = _fit_scale(centered, prior, class_sizes, 0)
     return scale, prior - scale * mean
+
+
+def cross_validate(
+    rows: DistinctRows,
+    codes: np.ndarray,
+    without: Callable[[np.ndarray], Votes],
+    enough: int,
+) -> Votes | None:
+    """Hold out a third of the distinct rows in turn, until `enough` have votes.
+
+    `without` boosts again without the rows of a mask, and returns their votes.
+    """
+    if len(codes) < _LEAST_FOR_FOLDS:
+        return None
+    # Classes are dealt out in turn. Twins, and a class's only row, always train.
+    turns = np.argsort(np.argsort(codes, kind="stable")) % _FOLDS
+    turns[rows.has_twin | (np.bincount(codes)[codes] == 1)] = -1
+    if np.mean(turns < 0) > 0.5:
+        return None
+    parts = []
+    for k in range(_FOLDS):
+        parts.append(without(turns == k))
+        if len(parts[-1].codes) * len(parts) >= enough:
+            break
+    return Votes(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
 
 def _loss(votes: Votes, shift: np.ndarray, scale: float) -> float:

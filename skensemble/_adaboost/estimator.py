@@ -10,7 +10,7 @@ from .._core.base import fit_method, public
 from .._core.docs import shared_docs
 from .._core.progress import Progress
 from .._core.workers import Workers
-from .._inputs.parameters import Rule, integer, real
+from .._inputs.parameters import Rule, integer, one_of, real
 from .._tree.base import MAX_TREES, TREE_RULES, TreeEnsemble
 from .._tree.forest import count_trees
 from .._tree.kernels.binning import Bins
@@ -18,7 +18,10 @@ from .._tree.kernels.nodes import Forest
 from .._tree.links import SIGMOID, SOFTMAX, Link
 from .._tree.staged import ROUNDS_PER_REPORT, ScoringClassifier
 from .._tree.training import TrainingSet
-from .booster import AdaBooster, error_bound
+from .booster import AdaBooster
+from .real import RealBooster
+
+_BOOSTERS: dict[str, Any] = {"discrete": AdaBooster, "real": RealBooster}
 
 _documented = shared_docs()
 
@@ -28,16 +31,20 @@ _documented = shared_docs()
 class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     """AdaBoost on trees of one split.
 
-    Two classes use discrete AdaBoost, and more use AdaBoost.MH. One fitted factor turns
-    the stumps' weighted votes into log-odds. Nothing is random.
+    The model is a sum of one function for each feature. Nothing is random.
 
     Parameters
     ----------
     n_estimators : int, default=200
-        The most stumps. Boosting stops sooner if a stump is perfect, or no better
-        than chance.
+        The most stumps. Boosting stops sooner if a stump is no better than chance, or
+        if a discrete one is perfect.
+    algorithm : {"discrete", "real"}, default="discrete"
+        A ``"discrete"`` stump votes for or against a class: classic AdaBoost, and
+        AdaBoost.MH for three or more classes. A ``"real"`` stump also rates its
+        confidence on each side, and rows get logistic weights. That is more accurate,
+        most of all with many classes.
     learning_rate : float, default=1.0
-        The factor on each stump's weight, up to 10. Above 2, boosting diverges.
+        The factor on each stump's votes, up to 10. Above 2, boosting diverges.
     $tree_parameters
     $verbose
 
@@ -47,13 +54,16 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     n_iter_ : int
         The number of stumps.
     estimator_errors_ : ndarray of shape (n_stumps,)
-        Each stump's weighted error; for AdaBoost.MH, over (row, class) pairs.
+        Each stump's weighted error, by the signs of its votes. With three or more
+        classes it is over (row, class) pairs.
     estimator_weights_ : ndarray of shape (n_stumps,)
-        Each stump's vote, ``learning_rate * log((1 - error) / error)``.
+        The size of each stump's votes. For a discrete one that is ``learning_rate *
+        log((1 - error) / error)``, and for a real one their weighted mean size.
     training_error_bound_ : ndarray of shape (n_stumps,)
         An upper bound on the weighted training error after each round.
     feature_importances_ : ndarray of shape (n_features,)
-        Each feature's share of the stumps' weight.
+        Each feature's share of the discrete stumps' weight, or of what the real ones
+        took off the training loss.
     $tree_attributes
 
     Examples
@@ -68,6 +78,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     _regressor = "GradientBoostingSquared"
     _rules: ClassVar[dict[str, Rule]] = TREE_RULES | {
         "n_estimators": integer(1, MAX_TREES),
+        "algorithm": one_of(*_BOOSTERS),
         "learning_rate": real(0, 10, "(]"),
     }
 
@@ -75,6 +86,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         self,
         n_estimators: int = 200,
         *,
+        algorithm: str = "discrete",
         learning_rate: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
@@ -82,6 +94,7 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         verbose: int = 0,
     ) -> None:
         self.n_estimators = n_estimators
+        self.algorithm = algorithm
         self.learning_rate = learning_rate
         self.max_bins = max_bins
         self.categorical_features = categorical_features
@@ -102,7 +115,8 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
     ) -> None:
         n_rounds = int(self.n_estimators)
         step = ROUNDS_PER_REPORT if progress.watched else n_rounds
-        booster = AdaBooster(training, bins, n_rounds, self.learning_rate, workers)
+        kind = _BOOSTERS[self.algorithm]
+        booster = kind(training, bins, n_rounds, self.learning_rate, workers)
 
         def steps() -> Iterator[None]:
             while not booster.is_finished:
@@ -112,16 +126,14 @@ class AdaBoostStump(ScoringClassifier, TreeEnsemble):
         n_steps = -(-n_rounds // step)
         progress.follow(steps(), "stumps", n_steps, lambda: self._fitted(booster))
 
-    def _fitted(self, booster: AdaBooster) -> dict[str, Any]:
+    def _fitted(self, booster: AdaBooster | RealBooster) -> dict[str, Any]:
         stumps = booster.stumps()
-        # A stump that votes alike on both sides owes nothing to its feature.
-        votes = stumps.forest.values.reshape(-1, 2, self._n_outputs)
-        gains = stumps.weights * (votes[:, 0] != votes[:, 1]).any(axis=1)
-        return self._finished(stumps.forest, booster.bins, np.repeat(gains, 3)) | {
+        gains = np.repeat(stumps.credits, 3)
+        return self._finished(stumps.forest, booster.bins, gains) | {
             "n_iter_": len(stumps.errors),
             "estimator_errors_": stumps.errors,
             "estimator_weights_": stumps.weights,
-            "training_error_bound_": error_bound(stumps, len(self.classes_)),
+            "training_error_bound_": stumps.bounds,
         }
 
     def _is_sound(self) -> bool:
