@@ -8,6 +8,7 @@ import numpy as np
 from .._inputs.rows import DistinctRows
 
 _MAX_STEPS = 30
+_LUCK = 1.5  # standard errors
 _FOLDS, _LEAST_FOR_FOLDS = 3, 30
 _BEARABLE, _WORTH_A_SHIFT = 0.015, 0.005  # in log loss
 
@@ -71,6 +72,16 @@ def cross_validate(
         if len(parts[-1].codes) * len(parts) >= enough:
             break
     return Votes(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
+
+
+def without_luck(votes: Votes) -> Votes:
+    """Lower the scores of the rows' own classes by what chance may have added."""
+    scores, codes, weight = votes
+    shares, is_own = weight / weight.sum(), codes == np.arange(len(scores))[:, None]
+    residuals = is_own - (is_own @ shares)[:, None]
+    evidence = np.sum(residuals * (scores - (scores @ shares)[:, None]), axis=0)
+    luck = _LUCK * np.linalg.norm(shares * evidence) / ((residuals**2).sum(0) @ shares)
+    return votes._replace(scores=scores - luck * residuals)
 
 
 def _loss(votes: Votes, shift: np.ndarray, scale: float) -> float:

@@ -17,7 +17,7 @@ from .._tree.kernels.binning import N_BINS, Bins
 from .._tree.kernels.nodes import Forest
 from .._tree.kernels.split import NOISE_PENALTY
 from .._tree.training import TrainingSet, weight_in_rows
-from .calibration import Votes, calibrate, cross_validate
+from .calibration import Votes, calibrate, cross_validate, without_luck
 from .kernels.real import boost
 from .kernels.real_state import BLOCK, Outcome, RealState, Shortlist
 from .real_memory import column_fields, row_fields, thread_fields
@@ -149,9 +149,10 @@ class RealBooster:
         return calibrate(trained, self.sizes, optimism * share, most, self._held_out)
 
     def _held_out(self) -> Votes | None:
-        return cross_validate(
-            self.distinct, self.codes, self._without, _ENOUGH_HELD_OUT
-        )
+        """Return scores for rows that were held out, less the luck that few may have."""
+        rows, codes = self.distinct, self.codes
+        votes = cross_validate(rows, codes, self._without, _ENOUGH_HELD_OUT)
+        return votes and without_luck(votes)
 
     def _without(self, is_held: np.ndarray) -> Votes:
         """Boost again without some rows, and return their scores."""
