@@ -20,6 +20,7 @@ ALLOWED = {room: BELOW[k + 1 :] for k, room in enumerate(BELOW)}
 ALLOWED |= dict.fromkeys([*FAMILIES, "export"], BELOW) | {"metrics": BELOW[1:]}
 LOOPS = [
     "_adaboost.booster",
+    "_adaboost.real",
     "_bagging.bagger",
     "_boosting.seeds",
     "_linear.coefficients",

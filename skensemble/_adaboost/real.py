@@ -32,7 +32,6 @@ from .rounds import (
 )
 
 _COST_OF_A_ROW = 8  # beside its cells, in updates of a cell
-_SMOOTHING = 3.0  # in rows
 _ROUNDING = 1e-6  # of float32 sums, which the smoothing must outweigh
 _ENOUGH_HELD_OUT = 300
 _BEARABLE = 0.02  # optimism, in log-odds
@@ -79,16 +78,17 @@ class RealBooster:
         self.latest = cast(Any, self.rounds.latest)
         self.flags = make_flags(self.n_threads)
         n_blocks, by_slot = -(-len(weight) // BLOCK), (n_outputs, 2, LANES)
+        # Many classes share a side's weight, and one cut must serve them all.
+        smoothing, rounds_a_search = (3.0, 6) if n_outputs == 1 else (1.0, 3)
         shared = partial(
             RealState,
             data=self.data,
             rounds=self.rounds,
             outcomes=Outcome.array(n_rounds),
             flags=self.flags,
-            smoothing=max(_SMOOTHING, _ROUNDING * float(self.sizes.sum())),
+            smoothing=max(smoothing, _ROUNDING * float(self.sizes.sum())),
             level_cost=NOISE_PENALTY * self.chance_gain,
-            # One cut must serve all classes, so with many it is chosen with more care.
-            rounds_a_search=6 if n_outputs == 1 else 3,
+            rounds_a_search=rounds_a_search,
             shortlist=Shortlist.new(),
             columns=np.zeros(LANES, np.int64),
             block_sums=aligned_zeros((n_blocks, *by_slot), np.float32),
@@ -149,7 +149,7 @@ class RealBooster:
         return calibrate(trained, self.sizes, optimism * share, most, self._held_out)
 
     def _held_out(self) -> Votes | None:
-        """Return scores for rows that were held out, less the luck that few may have."""
+        """Return scores for held-out rows, less the luck that few rows may have."""
         rows, codes = self.distinct, self.codes
         votes = cross_validate(rows, codes, self._without, _ENOUGH_HELD_OUT)
         return votes and without_luck(votes)

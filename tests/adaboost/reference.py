@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-SMOOTHING, LEVEL_SMOOTHING = 3, 10
+LEVEL_SMOOTHING = 10
 
 
 class Round(NamedTuple):
@@ -16,9 +16,13 @@ class Round(NamedTuple):
     """(row, output), with all stumps so far."""
 
 
+def smoothing(residuals):
+    return 3 if residuals.shape[1] == 1 else 1
+
+
 def gain(right, residuals):
-    sides = residuals[~right], residuals[right]
-    return sum(np.sum(r.sum(0) ** 2 / (np.abs(r).sum(0) + SMOOTHING)) for r in sides)
+    sides, s = (residuals[~right], residuals[right]), smoothing(residuals)
+    return sum(np.sum(r.sum(0) ** 2 / (np.abs(r).sum(0) + s)) for r in sides)
 
 
 def cuts_of_numbers(x, residuals):
@@ -66,11 +70,11 @@ def real_adaboost(X, y, weight, n_rounds, rate=1.0, categorical=()):
         (column, right), age = shortlist.pop(np.argmax(gains)), age + 1
         step = rate * min(0.5 + number / 400, 1) * (1 if is_two else 0.8)
         step *= max(gains) / (max(gains) + noise)
-        wrong = size = 0
+        wrong, size, half = 0, 0, smoothing(residuals) / 2
         for side in (~right, right):
             plus = np.maximum(residuals[side], 0).sum(axis=0)
             minus = np.maximum(-residuals[side], 0).sum(axis=0)
-            votes = step * np.log((plus + SMOOTHING / 2) / (minus + SMOOTHING / 2))
+            votes = step * np.log((plus + half) / (minus + half))
             scores = scores + side[:, None] * votes
             wrong += np.minimum(plus, minus).sum()
             size += (plus + minus) @ np.abs(votes)
