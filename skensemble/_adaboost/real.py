@@ -136,7 +136,8 @@ class RealBooster:
     def _calibrate(self, outcomes: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the scale and the shift: 1 and 0, unless they owe much to luck."""
         # The best cut of pure noise gains about this: the upper tail of a chi-square.
-        freedom, reach = self.n_outputs, 2 * np.log(self.data.n_bins.sum())
+        n_bins, doubts = self.data.n_bins, self.data.doubts[: len(self.data.n_bins)]
+        freedom, reach = self.n_outputs, 2 * np.log1p(n_bins[doubts < 1].sum())
         luck = self.chance_gain * (freedom + np.sqrt(2 * reach * (freedom - 1)) + reach)
         falls = outcomes["fall"] / self.sizes.sum()
         optimism = falls @ (luck / np.maximum(outcomes["gain"], luck))

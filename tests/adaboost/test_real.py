@@ -95,15 +95,15 @@ def test_threads_change_no_bit(table, n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_a_category_of_noise_costs_next_to_nothing(n_classes):
+def test_a_category_of_noise_changes_nothing(n_classes):
     X, y = prebinned(9000)
     X, y = pd.DataFrame(X).add_prefix("x"), as_classes(y, n_classes)
     noise = pd.Categorical(np.random.default_rng(1).integers(500, size=len(y)))
     plain, noisy = (
-        Real().fit(table[:3000], y[:3000]).score(table[3000:], y[3000:])
+        Real().fit(table[:3000], y[:3000]).predict_proba(table[3000:])
         for table in (X, X.assign(noise=noise))
     )
-    assert noisy > plain - 0.005
+    assert_array_equal(noisy, plain)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

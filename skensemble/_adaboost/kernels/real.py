@@ -196,12 +196,14 @@ def _sum_blocks(s: RealState, task: int) -> None:
 def _noise(s: RealState) -> float:
     """Return a gain that the best column might have by chance.
 
-    That rises with the number of columns, and with what an ordinary one gains.
+    That rises with the number of columns in the running, and with their usual gain.
     """
-    total, n_columns = 0.0, len(s.proposals)
+    total, n_columns = 0.0, 0
     for proposal in s.proposals:
         short_loop()
         total += min(max(proposal.gain, 0.0), _CHANCE_GAIN)
+        n_columns += proposal.gain > 0
+    n_columns = max(n_columns, 1)
     return _LEAST_NOISE + _NOISE_A_LOG * np.log(n_columns) * total / n_columns
 
 
