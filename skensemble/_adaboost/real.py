@@ -35,6 +35,7 @@ _COST_OF_A_ROW = 8  # beside its cells, in updates of a cell
 _ROUNDING = 1e-6  # of float32 sums, which the smoothing must outweigh
 _ENOUGH_HELD_OUT = 300
 _BEARABLE = 0.02  # optimism, in log-odds
+_MARGIN = 1.1  # for the error in its estimate
 _MUCH, _NEARLY_ALL = 0.6, 0.95  # of the training progress, owed to chance
 
 
@@ -61,7 +62,7 @@ class RealBooster:
         else:
             n_cells = 4 * len(data.entries.rows) + _COST_OF_A_ROW * len(rows)
         self.work = n_cells * self.n_outputs
-        self.n_threads = min(workers.n_threads, 2 * self.work // CELLS_PER_THREAD + 1)
+        self.n_threads = min(workers.n_threads, self.work // CELLS_PER_THREAD + 1)
         self.buffers = thread_fields(data, self.n_outputs, self.n_threads)
         self._start(weight_in_rows(distinct), n_rounds)
 
@@ -145,7 +146,7 @@ class RealBooster:
             return 1.0, np.zeros(len(self.sizes))
         # Weak effects pass for chance, the more so where there are strong ones.
         share = optimism / falls.sum()
-        most = np.inf if share > _NEARLY_ALL else optimism / share
+        most = np.inf if share > _NEARLY_ALL else optimism * _MARGIN
         trained = self._votes(self, np.arange(len(self.codes)))
         return calibrate(trained, self.sizes, optimism * share, most, self._held_out)
 

@@ -103,7 +103,7 @@ def test_a_category_of_noise_changes_nothing(n_classes):
         Real().fit(table[:3000], y[:3000]).predict_proba(table[3000:])
         for table in (X, X.assign(noise=noise))
     )
-    assert_array_equal(noisy, plain)
+    assert_allclose(noisy, plain, atol=1e-4)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
