@@ -28,6 +28,7 @@ TESTS = [
     "bagging/test_parameters.py::test_a_split_is_the_best_of_all",
     "adaboost/test_estimator.py::test_two_classes_are_scikit_learns_adaboost",
     "adaboost/test_estimator.py::test_more_classes_match_a_numpy_reference",
+    "adaboost/test_real.py::test_stumps_match_a_numpy_reference",
 ]
 
 
