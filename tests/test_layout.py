@@ -18,6 +18,8 @@ BELOW = ["_tree", "_core", "_inputs", "_simd"]
 # Each room, with the rooms that it may import.
 ALLOWED = {room: BELOW[k + 1 :] for k, room in enumerate(BELOW)}
 ALLOWED |= dict.fromkeys([*FAMILIES, "export"], BELOW) | {"metrics": BELOW[1:]}
+# These follow the families' predictions step by step.
+CONVERTERS = {"convert", "models", "outputs", "quantiles"}
 LOOPS = [
     "_adaboost.booster",
     "_bagging.bagger",
@@ -68,6 +70,8 @@ def test_imports_run_down(module):
     allowed = {room_of(module), *ALLOWED[room_of(module)]}
     if module in BORROWERS:
         allowed.add("skensemble")
+    if module.removeprefix("export._onnx.") in CONVERTERS:
+        allowed |= {"skensemble", "_quantiles", "_stacking"}
     assert rooms <= allowed
 
 

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from types import CellType, FunctionType
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -111,6 +112,16 @@ class Ensemble(Watchable, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = replace(tags.input_tags, **dict.fromkeys(self._takes, True))
         return tags
+
+    def onnx_parser(self) -> Callable[..., Any]:
+        """Register skensemble's converters with skl2onnx, which calls this by itself.
+
+        Returns
+        -------
+        callable
+            Declares the model's outputs to skl2onnx.
+        """
+        return import_module("skensemble.export._onnx.skl2onnx_hooks").parser_for(self)
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of a constructor, which then lists its names once."""

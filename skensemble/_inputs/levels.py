@@ -56,7 +56,7 @@ def learn_categories(column: Levels, counts: np.ndarray) -> tuple[list[Any], flo
 
 def _slips(values: list[Any], counts: np.ndarray) -> list[int]:
     """Return the levels of one row that respell a common one, which they then match."""
-    common = _by_spelling(tuple(values[k] for k in np.flatnonzero(counts > 1)))
+    common = by_spelling(tuple(values[k] for k in np.flatnonzero(counts > 1)))
     singles = np.flatnonzero(counts == 1).tolist()
     return [k for k in singles if common.get(_spelling(values[k]), np.nan) >= 0]
 
@@ -85,7 +85,7 @@ def encode(
     found = [known.get(value, np.nan) for value in values]
     if categories and np.nan in found:
         _check_type(values, categories, name)
-        alike = _by_spelling(tuple(categories))
+        alike = by_spelling(tuple(categories))
         found = [
             alike.get(_spelling(value), np.nan) if position is np.nan else position
             for value, position in zip(values, found, strict=True)
@@ -118,7 +118,7 @@ def _spelling(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=64)  # or it would be most of a one-row prediction
-def _by_spelling(categories: tuple[Any, ...]) -> dict[Any, float]:
+def by_spelling(categories: tuple[Any, ...]) -> dict[Any, float]:
     """Map a spelling to the one level that has it, or to NaN if several do."""
     positions: dict[Any, float] = {}
     for position, spelling in enumerate(map(_spelling, categories)):

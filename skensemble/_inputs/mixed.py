@@ -79,7 +79,7 @@ def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
         estimator.n_features_in_, estimator._ordered = X.shape[1], []
         estimator.categories_ = [None if n is None else range(n) for n in X.n_levels]
         return X.X, check_weights(sample_weight, X.shape[0])
-    table, names = _read(estimator, X, reset=True)
+    table, names = read_columns(estimator, X, reset=True)
     weight = check_weights(sample_weight, table.shape[0])
     named = _named_categorical(estimator.categorical_features, names)
     by_dtype = isinstance(estimator.categorical_features, str)
@@ -162,22 +162,21 @@ def read_table(
     is_plain = categories.count(None) == len(categories) and not estimator._times
     if is_plain and is_ready(estimator, X):
         return X
-    table, names = _read(estimator, X, reset=False)
+    table, names = read_columns(estimator, X, reset=False)
     if is_plain and not isinstance(table, list):
         return table
     needed = range(len(names)) if used is None else set(used.tolist())
     blank = np.full(table.shape[0], np.nan, np.float32)
     return Columns(
-        _read_column(estimator, j, column, names[j], must_know)
-        if j in needed
-        else blank
+        read_column(estimator, j, column, names[j], must_know) if j in needed else blank
         for j, column in enumerate(_as_columns(table))
     )
 
 
-def _read_column(
-    estimator: Any, j: int, column: Column, name: Any, must_know: bool
+def read_column(
+    estimator: Any, j: int, column: Column, name: Any, must_know: bool = False
 ) -> np.ndarray:
+    """Read what is an estimator's column `j`, as `read_table` does."""
     categories, kind = estimator.categories_[j], estimator._times.get(j)
     if categories is None and kind is None:
         if isinstance(column, np.ndarray):
@@ -205,7 +204,7 @@ def _read_column(
     return positions
 
 
-def _read(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Sequence[Any]]:
+def read_columns(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Sequence[Any]]:
     """Check a table's shape and names. Return it with its columns' names."""
     refuse_lazy(X)
     if nw.dependencies.is_into_dataframe(X):

@@ -30,6 +30,17 @@ _CONFIDENCE = real(0, 1, "()")
 _documented = shared_docs()
 
 
+def check_quantiles(quantiles: ArrayLike) -> np.ndarray:
+    """Return levels as an array."""
+    levels = np.atleast_1d(quantiles)
+    if levels.ndim > 1 or not all(map(_CONFIDENCE.accepts, levels.tolist())):
+        raise ValueError(
+            "quantiles must be a list of numbers strictly between 0 and 1, such "
+            f"as [0.1, 0.5, 0.9]; got {quantiles!r}."
+        )
+    return levels.astype(np.float64)
+
+
 @public
 @_documented
 class GradientBoostingQuantile(RegressorMixin, Ensemble):
@@ -271,13 +282,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
         ndarray of shape (n_samples, n_quantiles)
             Columns follow `quantiles`.
         """
-        levels = np.atleast_1d(quantiles)
-        if levels.ndim > 1 or not all(map(_CONFIDENCE.accepts, levels.tolist())):
-            raise ValueError(
-                "quantiles must be a list of numbers strictly between 0 and 1, such "
-                f"as [0.1, 0.5, 0.9]; got {quantiles!r}."
-            )
-        return self._quantiles(X, levels.astype(np.float64))
+        return self._quantiles(X, check_quantiles(quantiles))
 
     @_documented
     def predict_interval(self, X: Any, *, confidence: float = 0.95) -> np.ndarray:

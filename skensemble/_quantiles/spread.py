@@ -14,8 +14,8 @@ _FULL = np.iinfo(np.uint16).max
 _GRID = np.linspace(0, N_CELLS, 16 * N_CELLS + 1)
 # The share of all residuals in each row's distribution. It gives levels of their own
 # to residuals beyond those in a row's leaves, so that calibration can reach them.
-_POOLED = 0.01
-_POOLED_CDF = np.sin(np.linspace(0, np.pi / 2, N_CELLS + 1)) ** 2
+POOLED = 0.01
+POOLED_CDF = np.sin(np.linspace(0, np.pi / 2, N_CELLS + 1)) ** 2
 _GRID_SHARES = np.sin(np.linspace(0, np.pi / 2, len(_GRID))) ** 2
 # Calibration is right on average, so half of all fits would cover too little. This
 # widens a 90% interval by about half the standard error of its coverage.
@@ -84,8 +84,8 @@ def _cell_of(places: np.ndarray) -> np.ndarray:
 
 def as_cdf(total: np.ndarray) -> np.ndarray:
     """Turn sums of `LeafCells.total` into each row's CDF at the cells' edges."""
-    cdf = np.tile(_POOLED * _POOLED_CDF, (len(total), 1))
-    cdf[:, 1:] += total * ((1 - _POOLED) / total[:, -1:])
+    cdf = np.tile(POOLED * POOLED_CDF, (len(total), 1))
+    cdf[:, 1:] += total * ((1 - POOLED) / total[:, -1:])
     return cdf
 
 

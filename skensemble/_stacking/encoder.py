@@ -18,7 +18,7 @@ _SAMPLE = 10_000
 _MAX_DENSE_COLUMNS = 256
 """A sparse table that is wider stays sparse."""
 _MAX_LEVELS, _RAREST_LEVEL = 32, 0.005
-_LEVEL_DISTANCE = 1.5
+LEVEL_DISTANCE = 1.5
 _REACH = 5
 """Standard deviations, beyond which a value is clipped."""
 _GAP = 20
@@ -177,7 +177,7 @@ def _apply(column: np.ndarray, kind: str, *details: Any) -> np.ndarray:
     if kind == "curve":
         return np.nan_to_num(np.interp(column, *details), copy=False)
     if kind == "level":
-        return (column == details[0]) * _LEVEL_DISTANCE
+        return (column == details[0]) * LEVEL_DISTANCE
     return column != column
 
 
@@ -230,7 +230,7 @@ def _learn_scale(
     common = np.sort([float(r[1]) for r in recipes if r[0] == "level"])
     if len(common) > 2:
         for level in common:
-            yield "curve", common, (common == level) * _LEVEL_DISTANCE
+            yield "curve", common, (common == level) * LEVEL_DISTANCE
 
 
 def _learn_numbers(

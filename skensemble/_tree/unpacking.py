@@ -34,7 +34,7 @@ def unpack(
         nodes = forest.nodes[starts[NODES] : ends[NODES]]
         rule, child = nodes[:, RULE], nodes[:, CHILD]
         column, last_left, missing_right = decode(np.maximum(rule, 0))
-        threshold = _thresholds(bins, column, last_left)
+        threshold = find_thresholds(bins, column, last_left)
         right_levels = {}
         for node in np.flatnonzero(rule < 0).tolist():
             words = forest.level_sets[starts[SETS] + ~rule[node] :]
@@ -59,7 +59,10 @@ def unpack(
         )
 
 
-def _thresholds(bins: Bins, column: np.ndarray, last_left: np.ndarray) -> np.ndarray:
+def find_thresholds(
+    bins: Bins, column: np.ndarray, last_left: np.ndarray
+) -> np.ndarray:
+    """Return the largest value in each column's bin `last_left`."""
     edge = bins.edge_starts[column] + last_left - 1
     has_edge = (last_left > 0) & (edge < bins.edge_starts[column + 1])
     threshold = np.where(last_left == 0, -np.inf, np.inf)

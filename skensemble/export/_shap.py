@@ -25,6 +25,7 @@ def to_shap(model: Any, *, interventional: bool = False) -> dict[str, Any]:
     ----------
     model : fitted tree model
         One without categorical splits, which this format cannot express.
+        `skensemble.inspection.shap_values` explains those too.
     interventional : bool, default=False
         Whether the explainer will get background data. Only then can SHAP explain
         a tree that tests more than 50 different features on the way to a leaf.
@@ -50,14 +51,15 @@ def to_shap(model: Any, *, interventional: bool = False) -> dict[str, Any]:
             name = names_of(model)[tree.feature[min(tree.right_levels)]]
             raise ValueError(
                 "SHAP's format has no categorical splits, and this model splits "
-                f"{name!r} by category. Fit it on encoded columns, or use to_treelite."
+                f"{name!r} by category. Use skensemble.inspection.shap_values, which "
+                "explains any tree model."
             )
         if not interventional and _is_too_deep(tree):
             raise ValueError(
                 f"A tree tests more than {_MAX_PATH_FEATURES} different features on "
                 "the way to a leaf, where SHAP's sums break down. Give TreeExplainer "
-                "background data and pass interventional=True, or fit with "
-                f"max_depth={_MAX_PATH_FEATURES}."
+                "background data and pass interventional=True, or use "
+                "skensemble.inspection.shap_values, which has no such limit."
             )
         trees.extend(map(_as_dict, _pieces(tree)))
     output, objective = _units(model)

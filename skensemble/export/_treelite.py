@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix, issparse
 
 from .._tree.links import IDENTITY
 from .._tree.unpacking import Tree
-from ._trees import holds_votes, unpacked_trees
+from ._trees import check_tree_model, holds_votes, unpacked_trees
 
 _MAX_TREELITE_LEVEL = 2**24
 
@@ -18,9 +19,7 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     classifier; for a boosted one of two classes, the second class's alone, and
     likewise for each of several labels.
 
-    Treelite takes numbers only. Give it a categorical feature as it is if its levels
-    are whole numbers from 0 to 2**24, and otherwise as positions in `categories_`.
-    Give it dates as seconds since 1970, and times of day as seconds since midnight.
+    Treelite takes numbers only. `treelite_inputs` makes them from any table.
 
     Parameters
     ----------
@@ -49,6 +48,7 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
 
     trees = list(unpacked_trees(model, averaged=True))
     codes = [_treelite_codes(levels or []) for levels in model.categories_]
+    trees = [_with_scales(tree, model) for tree in trees]
     if sparse is None and model._sparse_gaps:
         raise ValueError(
             "This model was fitted on a sparse table with NaN, which Treelite cannot "
@@ -91,14 +91,70 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
     return builder.commit()
 
 
-def _treelite_codes(levels: list[Any]) -> np.ndarray:
-    are_codes = all(
+def treelite_inputs(model: Any, X: Any) -> Any:
+    """Turn a table into the numbers that the model from `to_treelite` takes.
+
+    The table is checked and read as in `predict`. A level stays as it is if all of its
+    column's are whole numbers from 0 to 2**24, and otherwise becomes its position in
+    `categories_`. Dates become seconds since 1970, and times of day seconds since
+    midnight. Missing values and unseen levels become NaN.
+
+    Parameters
+    ----------
+    model : fitted tree model
+        The model that was converted.
+    X : table of shape (n_samples, n_features)
+        The rows, in any form that the model takes.
+
+    Returns
+    -------
+    ndarray or csr_matrix of shape (n_samples, n_features)
+        In float64. It is sparse if X is and the table of `fit` was, without NaN.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skensemble import BaggingTreeRegressor, export
+    >>> X = pd.DataFrame({"town": ["Rye", "Ely", None]})
+    >>> model = BaggingTreeRegressor(bootstrap=False).fit(X, [1.0, 2.0, 3.0])
+    >>> export.treelite_inputs(model, X).ravel()
+    array([ 1.,  0., nan])
+    """
+    check_tree_model(model)
+    table = model._read(X)
+    if issparse(table):
+        stays_sparse = model._sparse_fit and not model._sparse_gaps
+        table = csr_matrix(table, dtype=np.float64)
+        return table if stays_sparse else table.toarray()
+    table = np.column_stack(table) if isinstance(table, list) else table
+    table = np.array(table, np.float64, order="C")
+    for j, levels in enumerate(model.categories_):
+        if levels and _are_codes(levels):
+            nearest = np.nan_to_num(np.ceil(table[:, j] - 0.5), nan=-1).astype(int)
+            table[:, j] = np.append(levels, np.nan)[nearest]
+    return table
+
+
+def _are_codes(levels: list[Any]) -> bool:
+    return all(
         isinstance(level, int | float)
         and 0 <= level <= _MAX_TREELITE_LEVEL
         and level % 1 == 0
         for level in levels
     )
-    return np.array(levels, int) if are_codes else np.arange(len(levels))
+
+
+def _treelite_codes(levels: list[Any]) -> np.ndarray:
+    return np.array(levels, int) if _are_codes(levels) else np.arange(len(levels))
+
+
+def _with_scales(tree: Tree, model: Any) -> Tree:
+    """Split positions on a scale as numbers, for a new level lies between two."""
+    scales = [j for j in model._ordered if not _are_codes(model.categories_[j])]
+    sets = tree.right_levels.items()
+    return tree._replace(
+        right_levels={k: right for k, right in sets if tree.feature[k] not in scales}
+    )
 
 
 def _missing_as_zero(tree: Tree, codes: list[np.ndarray]) -> Tree:

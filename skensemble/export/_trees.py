@@ -13,14 +13,19 @@ from .._tree.staged import ScoringClassifier
 from .._tree.unpacking import Tree, unpack
 
 
-def unpacked_trees(model: Any, *, averaged: bool) -> Iterator[Tree]:
-    """Yield a model's trees. If `averaged`, their sum is its output."""
+def check_tree_model(model: Any) -> None:
+    """Refuse all but a fitted tree model."""
     if not isinstance(model, TreeEnsemble):
         raise TypeError(
             f"A {type(model).__name__} is not one of skensemble's tree models. From a "
             "Pipeline, take the last step; from a search, best_estimator_."
         )
     model._check_fitted()
+
+
+def unpacked_trees(model: Any, *, averaged: bool) -> Iterator[Tree]:
+    """Yield a model's trees. If `averaged`, their sum is its output."""
+    check_tree_model(model)
     n_levels = [len(levels or ()) for levels in model.categories_]
     trees = unpack(
         Forest(*model._forest), Bins(*model._bins), n_levels, model._n_outputs
