@@ -13,6 +13,7 @@ SUITES = [
     "root_lanes",
     "boosting",
     "prediction",
+    "onnx",
     "defaults",
     "losses",
     "quantiles",

@@ -77,7 +77,7 @@ def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     """
     if isinstance(X, EncodedTable):
         estimator.n_features_in_, estimator._ordered = X.shape[1], []
-        estimator.categories_ = [None if n is None else range(n) for n in X.n_levels]
+        estimator.categories_ = [None if n is None else [*range(n)] for n in X.n_levels]
         return X.X, check_weights(sample_weight, X.shape[0])
     table, names = read_columns(estimator, X, reset=True)
     weight = check_weights(sample_weight, table.shape[0])

@@ -113,6 +113,33 @@ def test_seeds_of_a_classifier(member, n_classes):
     assert_serves(model.fit(X, words(y, n_classes)), X, tolerance=FLOAT32)
 
 
+@pytest.mark.parametrize("method", ["auto", "decision_function", "predict"])
+def test_fitted_members_that_know_other_classes(method):
+    X, y = numbers()
+    y = words(y, 3)
+    members = [booster().fit(X[y != label], y[y != label]) for label in "abz"]
+    assert_serves(stack_of(*members, cv="prefit", stack_method=method).fit(X, y), X)
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"passthrough": True},
+        {"stack_method": "decision_function"},
+        {"stack_method": "predict", "final_estimator": sk.BaggingTree(3)},
+        {"final_estimator": LinearSVC()},
+    ],
+    ids=str,
+)
+def test_a_stack_of_several_labels(options, n_labels):
+    X = mixed(300)[0]
+    y = np.column_stack([X.x > 0, X.town.cat.codes % 2 == 0, X.x > 99])[:, :n_labels]
+    model = stack_of(booster(), sk.AdaBoostStump(5), **options)
+    assert_serves(model.fit(X, y), X, tolerance=FLOAT32)
+
+
 def test_seeds_that_vote(monkeypatch):
     monkeypatch.setattr(sk.SeedEnsemble, "_averaged_method", lambda self: "predict")
     X, y = numbers()
@@ -222,6 +249,13 @@ def test_encoders(encoder):
     assert_serves(model, X, raw_table(1)[0])
 
 
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_an_encoder_of_dates(unit):
+    X, y = raw_table()
+    X = pd.to_datetime(X["count"], unit="D").dt.as_unit(unit).dropna().to_frame()
+    assert_serves(make_pipeline(OneHotEncoder(), forest()).fit(X, y[X.index]), X)
+
+
 def test_a_target_encoder_of_several_classes():
     X, y = raw_table()
     model = make_pipeline(TargetEncoder(), booster()).fit(X, as_classes(y, 3))
@@ -230,7 +264,7 @@ def test_a_target_encoder_of_several_classes():
 
 @pytest.mark.parametrize(
     "chosen",
-    [["count", "x"], [-3, 0], slice("count", "shop"), make_column_selector("o[up]")],
+    [["count", "x"], [-3, 0], slice("count", "shop"), make_column_selector("ou|sh")],
     ids=str,
 )
 def test_text_and_dates_pass_through_a_column_transformer(chosen):
@@ -250,6 +284,13 @@ def test_text_and_dates_pass_through_a_column_transformer(chosen):
     model = make_pipeline(steps.set_output(transform="pandas"), forest()).fit(X, y)
     assert "open" not in export.onnx_inputs(model, X)
     assert_serves(model, X)
+
+
+def test_another_library_s_classifier_of_several_labels_is_refused():
+    X = numbers()[0]
+    model = stack_of(RandomForestClassifier(2)).fit(X, X > 0)
+    with pytest.raises(TypeError, match="'m0': RandomForestClassifier cannot"):
+        export.to_onnx(model)
 
 
 def test_ours_inside_one_of_scikit_learn():

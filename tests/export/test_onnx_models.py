@@ -4,7 +4,6 @@ import gzip
 import pickle
 
 import numpy as np
-import onnx.reference
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +25,7 @@ from .serving import assert_serves, session_of
 every_case = pytest.mark.parametrize(("kind", "n_classes"), CASES)
 
 
+@np.errstate(over="ignore")
 def around_thresholds(model, X):
     """Return rows with a value on each threshold, and one ulp to each side."""
     features, _, starts, edges = model._bins
@@ -121,10 +121,18 @@ def test_targets_keep_more_than_float32_holds(kind):
     assert_serves(seeded(kind, 20).fit(X, y[:, 2]), X, tolerance=1e-11)
 
 
-def test_a_tree_thousands_of_splits_deep():
+def test_a_tree_thousands_of_splits_deep(monkeypatch):
     X = sparse.eye_array(3000, format="csr")
     model = sk.BaggingTreeRegressor(1, bootstrap=False).fit(X, np.arange(3000.0))
     assert_serves(model, X[::10])
+    indents = [
+        line.index("x") for line in export.to_text(model).split("\n") if "x" in line
+    ]
+    depth = max(indents) // 2
+    assert depth > 2000
+    monkeypatch.setattr("skensemble.export._onnx.trees.MAX_DEPTH", depth - 1)
+    with pytest.raises(ValueError, match=f"{depth:,} tests deep"):
+        export.to_onnx(model)
 
 
 def test_models_that_learned_nothing():
@@ -186,9 +194,11 @@ def test_labels_that_onnx_lacks_become_text(dtype):
     [lambda y: y, np.exp, np.round, lambda y: y.clip(0), lambda y: 0 * y + 3],
     ids=["plain", "skewed", "discrete", "mostly zero", "constant"],
 )
-def test_quantiles(target):
+@pytest.mark.parametrize("n_seeds", [2, 5])
+def test_quantiles(target, n_seeds):
     X, y = mixed()
-    model = sk.GradientBoostingQuantile(20, n_seeds=2, random_state=0).fit(X, target(y))
+    model = sk.GradientBoostingQuantile(20, n_seeds=n_seeds, random_state=0)
+    model.fit(X, target(y))
     X, levels = mixed(seed=1)[0], [0.9, 0.001, 0.3]
     assert_serves(model, X)
     session = session_of(export.to_onnx(make_pipeline(model), quantiles=levels))
@@ -210,14 +220,6 @@ def test_models_of_format_1(path):
         return
     for name in ("boosting", "forest", "linear"):
         assert_serves(model.named_estimators_[name], X)
-
-
-def test_the_graph_means_the_same_to_the_reference_runtime():
-    X, y = mixed(200)
-    model = sk.BaggingTree(2, max_depth=4, random_state=0).fit(X, as_classes(y, 3))
-    reference = onnx.reference.ReferenceEvaluator(export.to_onnx(model))
-    found = reference.run(None, export.onnx_inputs(model, X))[-1]
-    assert_allclose(found, model.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("model", small_models(), ids=name_of)

@@ -118,6 +118,7 @@ def test_several_targets_and_our_transformer():
     "wrap",
     [
         lambda model: GridSearchCV(model, {"max_bins": [9, 99]}, cv=2),
+        lambda model: GridSearchCV(make_pipeline(model), {"verbose": [False]}, cv=2),
         lambda model: StackingClassifier([("a", model)], cv=2),
         lambda model: VotingClassifier(
             [("a", model), ("b", RandomForestClassifier(2, random_state=0))],
@@ -125,7 +126,7 @@ def test_several_targets_and_our_transformer():
             flatten_transform=False,
         ),
     ],
-    ids=["search", "stack", "vote"],
+    ids=["search", "pipeline search", "stack", "vote"],
 )
 def test_inside_scikit_learn_wrappers(wrap):
     X, y = numbers()
@@ -163,7 +164,8 @@ export.to_onnx(pipeline[-1])
 assert not {"skl2onnx", "onnxruntime"} & set(sys.modules)
 
 import onnxruntime, skl2onnx
-session = onnxruntime.InferenceSession(skl2onnx.to_onnx(pipeline, X).SerializeToString())
+saved = skl2onnx.to_onnx(pipeline, X).SerializeToString()
+session = onnxruntime.InferenceSession(saved)
 labels, shares = session.run(None, {"X": X})
 assert "".join(labels) == "aaaabbbb" and shares[0]["a"] > 0.5
 """

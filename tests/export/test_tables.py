@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*levels unseen in fit")
 CODES = np.arange(240) % 6
 TARGET = np.array([3.0, 0, 5, 1, 4, 2])[CODES] + 6 * (np.arange(240) % 7 == 0)
 DAYS = pd.date_range("2024-03-15 09:30:00.25", periods=6, freq="500ms")
-WORDS = ["Ely", "Rye", "", "nan", "Aa", "AA"]
+WORDS = ["Ely", "Rye", "", "<missing>", "Aa", "AA"]
 COLUMNS = {
     "text": (WORDS, None),
     "objects": (["é", "日本", "a\nb", "a\0b", "\udc80", " "], object),
@@ -122,7 +122,7 @@ def test_the_graph_takes_raw_text_and_numbers():
         ("code", "tensor(double)"),
     ]
     codes = [0.1, np.float32(0.1), -0.0, 20240315, 20240316, 3.5, np.nan]
-    towns = ["Ely", "Rye", "", "nan", "Aa", "AA", "Hull"]
+    towns = ["Ely", "Rye", "", "<missing>", "Aa", "AA", "Hull"]
     X = pd.DataFrame([(c, float(k)) for c in towns for k in codes], columns=X.columns)
     found = session.run(None, {name: X[[name]].to_numpy() for name in X})[0]
     assert_allclose(found, model.predict(X))

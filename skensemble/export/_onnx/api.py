@@ -79,7 +79,7 @@ def onnx_inputs(model: Any, X: Any) -> dict[str, np.ndarray]:
     >>> X = pd.DataFrame({"town": ["Ely", "Rye"]})
     >>> model = BaggingTreeRegressor(bootstrap=False).fit(X, [1.0, 2.0])
     >>> export.onnx_inputs(model, pd.DataFrame({"town": ["ELY ", None]}))
-    {'town': array([['Ely'], ['']], dtype=object)}
+    {'town': array([['Ely'], ['<missing>']], dtype=object)}
     """
     return Inputs(model).feed(X)
 

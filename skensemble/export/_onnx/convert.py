@@ -22,10 +22,11 @@ from ..._core.base import Ensemble
 from ..._core.meta import naming
 from ..._quantiles.estimator import GradientBoostingQuantile
 from ..._stacking.base import Stack
+from ..._stacking.prefit import known_classes
 from ..._tree.base import TreeEnsemble
 from . import encoders, models, quantiles
 from .foreign import foreign_model, foreign_step, refusal
-from .graph import Answer, Graph, Tensor
+from .graph import SIGNS, Answer, Graph, Tensor
 from .parts import branches, changes_nothing, steps_of, unwrapped
 from .tables import Table, as_table, numbers
 
@@ -112,33 +113,71 @@ def _stacked(graph: Graph, stack: Any, table: Table) -> Table:
     members = stack.oof_predictions_.items(), stack.estimators_, stack.stack_method_
     for (name, held_out), member, method in zip(*members, strict=True):
         with naming(f"The base model {name!r}"):
-            answer = respond(graph, member, table, method)
-        is_label = method == "predict" and is_classifier(member)
+            answer = _ask_member(graph, stack, member, table, method)
+        is_label = method == "predict" and answer.codes is not None
         values = _codes(answer).astype(float) if is_label else answer.values
         own = as_table(values, held_out[0].size)
-        columns += own[1:] if method == "predict_proba" and len(own) == 2 else own
+        is_pair = method == "predict_proba" and len(own) == 2 and not stack._n_labels
+        columns += own[1:] if is_pair else own
     return columns + table if stack.passthrough else columns
 
 
-def _stack(graph: Graph, stack: Any, table: Table, method: str) -> Answer:
-    table = _stacked(graph, stack, table)
-    with naming("The final model"):
-        answer = respond(graph, stack.final_estimator_, table, method)
-    if not is_classifier(stack) or len(stack._final_classes) == len(stack.classes_):
+def _ask_member(
+    graph: Graph, stack: Any, member: Any, table: Table, method: str
+) -> Answer:
+    if stack._n_labels:
+        return _each_label(graph, member, table, method)
+    answer = respond(graph, member, table, method)
+    if not is_classifier(member):
         return answer
-    seen, n_classes = stack._final_classes, len(stack.classes_)
-    values = _widened(answer.values, method, seen, n_classes)
-    return Answer(values, _codes(answer).pick(seen.astype(np.int64)))
+    seen = known_classes(member, stack.classes_)
+    return _widened(answer, method, seen, len(stack.classes_))
 
 
-def _widened(values: Tensor, method: str, seen: np.ndarray, n_classes: int) -> Tensor:
-    """Add the classes that the final model has not seen, as the stack does."""
-    placing = np.eye(n_classes)[seen]
+def _stack(graph: Graph, stack: Any, table: Table, method: str) -> Answer:
+    table, final = _stacked(graph, stack, table), stack.final_estimator_
+    with naming("The final model"):
+        if stack._n_labels:
+            return _each_label(graph, final, table, method)
+        answer = respond(graph, final, table, method)
+    if not is_classifier(stack):
+        return answer
+    return _widened(answer, method, stack._final_classes, len(stack.classes_))
+
+
+def _widened(answer: Answer, method: str, seen: np.ndarray, n_classes: int) -> Answer:
+    """Add the classes that a model has not seen, as the stack does."""
+    if len(seen) == n_classes:
+        return answer
+    values, placing = answer.values, np.eye(n_classes)[seen]
+    codes = _codes(answer).pick(seen.astype(np.int64))
     if method != "decision_function":
-        return values @ placing
-    values = values * np.array([-1.0, 1.0]) if len(seen) == 2 else values
+        return Answer(values @ placing if method != "predict" else values, codes)
+    values = values * SIGNS if len(seen) == 2 else values
     lowest = values.take(values.apply("ArgMin", axis=1)).apply("Min", 0.0) - 1.0
-    return values @ placing + lowest * (1 - placing.sum(axis=0))
+    return Answer(values @ placing + lowest * (1 - placing.sum(axis=0)), codes)
+
+
+def _each_label(graph: Graph, model: Any, table: Table, method: str) -> Answer:
+    """Convert a model of several labels, or a list with a model or a flag for each."""
+    if not isinstance(model, list):
+        return respond(graph, model, table, method)
+    answers = {}
+    for j, one in enumerate(model):
+        if not isinstance(one, int):
+            own = table[j :: len(model)] if isinstance(one, ProbabilityBlend) else table
+            answer = respond(graph, one, own, method)
+            answers[j] = answer._replace(values=answer.values.columns([-1]))
+    if not answers:
+        raise ValueError("Each label had one value in fit, so no column is read.")
+    zeros = _codes(answers[min(answers)]) * 0
+    for j, flag in enumerate(model):
+        if j not in answers:
+            value = 2 * flag - 1 if method == "decision_function" else flag
+            answers[j] = Answer((zeros + value).astype(float), zeros + flag)
+    ordered = [answers[j] for j in range(len(model))]
+    values = graph.join([answer.values for answer in ordered])
+    return Answer(values, graph.join(list(map(_codes, ordered))))
 
 
 _MODELS: dict[type, Callable[[Graph, Any, Table, str], Answer]] = {

@@ -13,12 +13,12 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from ..._inputs.levels import plain
 from .graph import Graph, Tensor
-from .readings import FOREIGN_GAP, as_text, reading_of
+from .readings import GAP, as_text, reading_of
 from .tables import Table, as_table, exact_positions, numbers, texts
 
 
-def _is_gap(text: Tensor) -> Tensor:
-    return text.look_up(np.array([FOREIGN_GAP], object), [1]) > 0.0
+def _is_gap(text: Tensor, gap: str = GAP) -> Tensor:
+    return text.look_up(np.array([gap], object), [1]) > 0.0
 
 
 def imputer(graph: Graph, step: Any, table: Table) -> Table:
@@ -28,8 +28,7 @@ def imputer(graph: Graph, step: Any, table: Table) -> Table:
     for k, fill in enumerate(step.statistics_):
         if (reading := reading_of(step, k)).is_text:
             column, fill = texts(table[k](reading), k), np.array(as_text(fill), object)
-            gap = np.array([marker if isinstance(marker, str) else FOREIGN_GAP], object)
-            flags.append(column.look_up(gap, [1]) > 0.0)
+            flags.append(_is_gap(column, marker if isinstance(marker, str) else GAP))
         else:
             column, fill = numbers(graph, table, [k]), np.array(fill, float)
             is_number = isinstance(plain(marker), int | float) and marker == marker
@@ -65,7 +64,7 @@ def encoder(graph: Graph, step: Any, table: Table) -> Table:
 
 def _codes(graph: Graph, step: Any, table: Table, k: int) -> Tensor:
     """Return each row's position in the step's levels; past them if unknown."""
-    levels = step.categories_[k].tolist()
+    levels = list(step.categories_[k])
     n_present = sum(level is not None and level == level for level in levels)
     present = list(map(plain, levels[:n_present]))  # missing ones come last
     if (reading := reading_of(step, k)).is_text:
@@ -85,7 +84,7 @@ def _encode_levels(step: Any, k: int) -> Any:
     """Transform a row for each level of one column."""
     rows = np.empty((len(step.categories_[k]), step.n_features_in_), object)
     rows[:] = [levels[0] for levels in step.categories_]
-    rows[:, k] = step.categories_[k]
+    rows[:, k] = list(step.categories_[k])
     with warnings.catch_warnings(), config_context(transform_output="default"):
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         encoded = step.transform(rows)

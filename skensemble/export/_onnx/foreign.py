@@ -1,15 +1,17 @@
 """Other libraries' steps and members: skl2onnx converts each, and we splice it in."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import compose, inliner
+from onnx import inliner
 from sklearn.base import is_classifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.svm import SVC, LinearSVC, NuSVC
 
 from .graph import ML, ML_OPSET, Answer, Graph, Tensor
+from .parts import count_columns
 from .readings import as_text, reading_of
 from .tables import Table, as_table, numbers, texts
 
@@ -32,13 +34,14 @@ def foreign_model(graph: Graph, model: Any, table: Table, method: str) -> Answer
     if not is_classifier(model):
         *_, values = _splice(graph, model, table, {})
         return Answer(values.apply("Flatten").astype(float))
-    if np.ndim(model.classes_[0]):
-        raise refusal(model, "it has several targets")
     options = {} if isinstance(model, LinearSVC) else {"zipmap": False}
     if method == "decision_function" and hasattr(model, "predict_proba"):
         options["raw_scores"] = True
     labels, values = _splice(graph, model, table, options)
+    if count_columns(model) > 1:
+        raise refusal(model, "it is another library's classifier of several labels")
     if method == "decision_function" and len(model.classes_) == 2:
+        # skl2onnx gives both classes' scores, and those of an SVC in reverse.
         values = values.columns([0 if isinstance(model, SVC | NuSVC) else -1])
     if model.classes_.dtype.kind in "biuf":
         labels, keys = labels.astype(np.int64), model.classes_.astype(np.int64)
@@ -69,13 +72,26 @@ def _splice(graph: Graph, part: Any, table: Table, options: dict) -> list[Tensor
         ]
     converted, dtype = _convert(part, len(table), dtypes, options, graph.opsets[""])
     converted = inliner.inline_local_functions(converted)
-    own = compose.add_prefix_graph(converted.graph, f"{graph.new_name()}/")
+    _add_prefix(own := converted.graph, f"{graph.new_name()}/")
     graph.name(values if dtype is object else values.astype(dtype), own.input[0].name)
     graph.nodes.extend(own.node)
     graph.constants.extend(own.initializer)
     for opset in converted.opset_import:
         graph.opsets.setdefault(opset.domain, opset.version)
     return [Tensor(graph, output.name) for output in own.output]
+
+
+def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
+    """Rename all in a graph. `onnx.compose` misses the names in nested branches."""
+    declared = graph.input, graph.output, graph.initializer, graph.value_info
+    for named in chain(*declared, graph.node):
+        named.name = named.name and prefix + named.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _add_prefix(attribute.g, prefix)
 
 
 def _convert(

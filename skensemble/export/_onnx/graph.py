@@ -12,9 +12,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 ML = "ai.onnx.ml"
-OPSET, LEAST_OPSET = 17, 13
+OPSET, LEAST_OPSET = 18, 13
 ML_OPSET = 3
 """The last that skl2onnx writes, and the last with several values in a leaf."""
+SIGNS = np.array([-1.0, 1.0])
+"""Turn the second of two classes' score into those of both."""
 
 
 def element_type(dtype: Any) -> int:

@@ -14,7 +14,7 @@ from ..._inputs.mixed import read_columns
 from ..._inputs.names import fitted_names
 from ..._tree.base import TreeEnsemble
 from .parts import at_end, branches, changes_nothing, steps_of, unwrapped
-from .readings import Reading, as_text, reading_of, unused
+from .readings import GAP, Reading, as_text, reading_of, unused
 
 MATRIX = "X"
 OUTPUTS = LABEL, PROBABILITIES, QUANTILES, PREDICTION = (
@@ -64,6 +64,10 @@ class Inputs:
         model = unwrapped(model)
         if changes_nothing(model) or not columns:
             return columns
+        if isinstance(model, list):  # a stack's, with a model or a flag for each label
+            for one in model:
+                self._trace(None if isinstance(one, int) else one, columns)
+            return []
         if isinstance(model, Pipeline):
             for _, step in steps_of(model):
                 columns = self._trace(step, columns)
@@ -90,7 +94,7 @@ class Inputs:
             self._trace(member, columns)
         if not getattr(model, "passthrough", False):
             return []
-        n_added = at_end(model.final_estimator_, 0).n_features_in_ - len(columns)
+        n_added = len(model.get_feature_names_out()) - len(columns)
         columns = [*[None] * n_added, *columns]
         self._trace(model.final_estimator_, columns)
         return columns
@@ -115,7 +119,7 @@ class Inputs:
         def values(j: int, reading: Reading) -> np.ndarray:
             if reader := self.readers[j, reading]:
                 return reading.feed(*reader, columns[j], names[j])
-            return np.full(n_rows, "" if reading.is_text else np.nan, reading.dtype)
+            return np.full(n_rows, GAP if reading.is_text else np.nan, reading.dtype)
 
         if not self.is_matrix:
             return {name: values(*key)[:, None] for key, name in self.names.items()}

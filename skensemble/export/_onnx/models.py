@@ -7,11 +7,9 @@ import numpy as np
 
 from ..._stacking.encoder import LEVEL_DISTANCE
 from .._trees import holds_votes
-from .graph import Answer, Graph, Tensor, interpolate
+from .graph import SIGNS, Answer, Graph, Tensor, interpolate
 from .tables import Table, as_table, numbers, read, read_features
 from .trees import sum_trees
-
-_SIGNS = np.array([-1.0, 1.0])
 
 
 def _sigmoid(scores: Tensor) -> Tensor:
@@ -20,7 +18,7 @@ def _sigmoid(scores: Tensor) -> Tensor:
 
 _LINKS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda scores: scores,
-    "sigmoid": lambda scores: _sigmoid(scores * _SIGNS),
+    "sigmoid": lambda scores: _sigmoid(scores * SIGNS),
     "each_sigmoid": _sigmoid,
     "softmax": lambda scores: scores.apply("Softmax", axis=-1),
     "exponential": lambda scores: scores.apply("Exp"),
@@ -43,12 +41,8 @@ def tree_model(graph: Graph, model: Any, table: Table, method: str) -> Answer:
     return Answer(_LINKS[model._link.name](mean), codes)
 
 
-def _classified(shares: Tensor, n_classes: int, method: str) -> Answer:
-    """Answer for a model whose decision function follows from its probabilities."""
-    if method != "decision_function":
-        return Answer(shares, shares.argmax())
-    logs = shares.apply("Max", np.finfo(float).tiny).apply("Log")
-    return Answer((logs * _SIGNS).sum() if n_classes == 2 else logs, shares.argmax())
+def _decision(logits: Tensor, n_classes: int) -> Tensor:
+    return (logits * SIGNS).sum() if n_classes == 2 else logits
 
 
 def logistic(graph: Graph, model: Any, table: Table, method: str) -> Answer:
@@ -58,7 +52,11 @@ def logistic(graph: Graph, model: Any, table: Table, method: str) -> Answer:
     margins = numbers(graph, table) @ slopes + model.member_intercept_.ravel()
     link = _LINKS["sigmoid" if n_outputs == 1 else "softmax"]
     shares = link(margins.reshape(-1, n_seeds, n_outputs)).sum(keepdims=False)
-    return _classified(shares / float(n_seeds), len(model.classes_), method)
+    values = mean = shares / float(n_seeds)
+    if method == "decision_function":
+        logs = mean.apply("Max", np.finfo(float).tiny).apply("Log")
+        values = _decision(logs, len(model.classes_))
+    return Answer(values, mean.argmax())
 
 
 def probability_blend(graph: Graph, model: Any, table: Table, method: str) -> Answer:
@@ -69,8 +67,10 @@ def probability_blend(graph: Graph, model: Any, table: Table, method: str) -> An
         shares = graph.join([1.0 - second, second])
     logs = (shares.apply("Max", 0.0) + float(model.floor_)).apply("Log")
     by_member = logs.reshape(-1, len(model.coef_), n_classes) * model.coef_[:, None]
-    blend = _LINKS["softmax"](by_member.sum(keepdims=False) + model.intercept_)
-    return _classified(blend, n_classes, method)
+    logits = by_member.sum(keepdims=False) + model.intercept_
+    if method == "decision_function":
+        return Answer(_decision(logits, n_classes), logits.argmax())
+    return Answer(_LINKS["softmax"](logits), logits.argmax())
 
 
 def linear(graph: Graph, model: Any, table: Table, method: str) -> Answer:

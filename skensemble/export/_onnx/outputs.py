@@ -1,6 +1,5 @@
 """A whole model, with its inputs and outputs."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,14 +9,13 @@ import onnx
 from onnx import helper
 from sklearn.base import is_classifier, is_regressor
 
-from ... import SeedEnsemble, __version__
-from ..._core.base import Ensemble
+from ... import __version__
 from ..._core.meta import CLASSIFIER_METHODS
 from ..._quantiles.estimator import GradientBoostingQuantile, check_quantiles
 from .convert import before_last, respond
 from .graph import Graph, Tensor, element_type
 from .inputs import LABEL, MATRIX, PREDICTION, PROBABILITIES, QUANTILES, Inputs
-from .parts import at_end
+from .parts import at_end, count_columns
 from .quantiles import quantiles as convert_quantiles
 from .readings import Reading, as_text
 from .tables import Source, Table, as_table
@@ -42,7 +40,7 @@ def build_model(model: Any, quantiles: Any) -> onnx.ModelProto:
     elif is_classifier(last):
         outputs = _classifier_outputs(graph, model, table)
     else:
-        values, n = respond(graph, model, table, "predict").values, count_targets(last)
+        values, n = respond(graph, model, table, "predict").values, count_columns(last)
         outputs = {PREDICTION: _shaped(values, float, n)}
     for name, (tensor, _, _) in outputs.items():
         graph.name(tensor, name)
@@ -70,19 +68,6 @@ def _declare(graph: Graph, inputs: Inputs) -> tuple[Table, list[onnx.ValueInfoPr
     ]
 
 
-def count_targets(model: Any) -> int:
-    """Return the number of columns of a model's `predict`."""
-    model = at_end(model, -1)
-    if hasattr(model, "n_targets_"):
-        return model.n_targets_
-    if isinstance(model, SeedEnsemble):
-        return count_targets(model.estimators_[0])
-    if is_classifier(model) or isinstance(model, Ensemble):
-        return 1
-    with warnings.catch_warnings(action="ignore"):  # that the row has no names
-        return np.size(model.predict(np.ones((1, model.n_features_in_))))
-
-
 def _shaped(matrix: Tensor, dtype: Any, width: int) -> tuple[Tensor, Any, list[int]]:
     """Give one column the shape that `predict` gives it."""
     return (matrix, dtype, [width]) if width > 1 else (matrix.reshape(-1), dtype, [])
@@ -90,7 +75,9 @@ def _shaped(matrix: Tensor, dtype: Any, width: int) -> tuple[Tensor, Any, list[i
 
 def portable_classes(model: Any) -> np.ndarray:
     """Return the labels as numbers, flags or text. Each of several has 0 and 1."""
-    if count_targets(model) > 1:
+    if isinstance(model.classes_, list):
+        return model.classes_[0]
+    if count_columns(model) > 1:
         return np.array([0, 1], model._label_type)
     if (classes := np.asarray(model.classes_)).dtype.kind in "biuf":
         return classes.astype(float) if classes.dtype.char == "g" else classes
@@ -107,7 +94,7 @@ def _classifier_outputs(graph: Graph, model: Any, table: Table) -> Outputs:
     method = best_method(last)
     answer, classes = respond(graph, model, table, method), portable_classes(last)
     assert answer.codes is not None
-    labels = _shaped(answer.codes.pick(classes), classes.dtype, count_targets(last))
+    labels = _shaped(answer.codes.pick(classes), classes.dtype, count_columns(last))
     if method != "predict_proba":
         return {LABEL: labels}
     return {LABEL: labels, PROBABILITIES: (answer.values, float, [len(last.classes_)])}

@@ -1,5 +1,6 @@
 """What a fitted model is made of."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
+
+from ..._core.meta import MetaEnsemble
 
 
 def unwrapped(model: Any) -> Any:
@@ -43,6 +47,19 @@ def at_end(model: Any, end: int) -> Any:
     if isinstance(model, Pipeline) and (steps := steps_of(model)):
         return at_end(steps[end][1], end)
     return model
+
+
+def count_columns(model: Any) -> int:
+    """Return the number of columns of a model's `predict`."""
+    model = at_end(model, -1)
+    if hasattr(model, "n_targets_"):
+        return model.n_targets_
+    if not (get_tags(model).target_tags.multi_output or hasattr(model, "multilabel_")):
+        return 1
+    if isinstance(model, MetaEnsemble):
+        return count_columns(model.estimators_[0])
+    with warnings.catch_warnings(action="ignore"):  # that the row has no names
+        return np.size(model.predict(np.ones((1, model.n_features_in_))))
 
 
 def branches(model: ColumnTransformer) -> Iterator[tuple[str, Any, list[int]]]:

@@ -11,6 +11,10 @@ from .graph import Answer, Graph, Tensor, count_below, interpolate
 from .tables import Table, read_features
 from .trees import LeafValues, sum_trees
 
+_NUDGE = 1e-10
+"""A mean of two boosters can be just the threshold between their own centres. This
+keeps it left of that, however its sum was rounded."""
+
 
 def median(graph: Graph, model: Any, table: Table, method: str) -> Answer:
     """Convert `predict`."""
@@ -21,7 +25,8 @@ def quantiles(graph: Graph, model: Any, table: Table, shares: np.ndarray) -> Ten
     """Convert `predict_quantiles`."""
     features, columns = read_features(graph, model, table, np.arange(len(table)))
     centres = graph.mean([sum_trees(features, columns, b) for b in model._boosters])
-    features, columns = graph.join([features, centres]), np.append(columns, len(table))
+    features = graph.join([features, centres - _NUDGE])
+    columns = np.append(columns, len(table))
     counts = [
         sum_trees(
             features, columns, forest, _cell_counts(forest, cells), spread.N_CELLS

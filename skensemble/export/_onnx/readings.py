@@ -15,8 +15,8 @@ from ..._inputs.columns import Column, as_levels, as_numbers
 from ..._inputs.levels import plain
 from ..._inputs.mixed import read_column
 
-FOREIGN_GAP = "nan"
-"""Missing text, for scikit-learn's steps."""
+GAP = "<missing>"
+"""Stands for missing text, as a tensor of strings has no null."""
 
 
 def unused(name: str, taken: Container[str]) -> str:
@@ -62,7 +62,7 @@ class Reading(NamedTuple):
             texts += [f"between {low} and {high}" for low, high in pairwise(texts)]
             positions = np.append(positions, positions[1:] - 0.5)
         distinct: dict[str, None] = {}
-        for text in [*texts, ""]:
+        for text in [*texts, GAP]:
             distinct[unused(text, distinct)] = None
         return np.array(list(distinct), object), np.append(positions, np.nan)
 
@@ -85,7 +85,7 @@ class Reading(NamedTuple):
         if self.is_text:
             found = as_levels(column, name)
             texts = [as_text(plain(value)) for value in found.values]
-            return np.array([*texts, FOREIGN_GAP], object)[found.codes]
+            return np.array([*texts, GAP], object)[found.codes]
         values = as_numbers(column, name).astype(float)
         if isinstance(reader, Ensemble) and not np.isfinite(values).all():
             raise ValueError(
@@ -109,7 +109,7 @@ def reading_of(reader: Any, k: int) -> Reading:
 def _takes_text(step: Any, k: int) -> bool:
     """Tell by what an encoder, an imputer or a vectorizer has learned."""
     if hasattr(step, "categories_"):
-        levels = [plain(v) for v in step.categories_[k].tolist() if v is not None]
+        levels = [plain(v) for v in step.categories_[k] if v is not None]
         return not all(map(is_exact, levels))
     if hasattr(step, "statistics_"):
         return isinstance(step.statistics_[k], str)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import skl2onnx
-from onnx.helper import tensor_dtype_to_np_dtype
+from onnx.helper import make_attribute, tensor_dtype_to_np_dtype
 from skl2onnx.common import data_types
 from sklearn.base import is_classifier, is_regressor
 
 from ..._core.meta import naming
 from .convert import respond, transform
-from .graph import LEAST_OPSET, ML, Graph, Tensor
-from .outputs import best_method, count_targets, portable_classes
+from .graph import LEAST_OPSET, ML, ML_OPSET, SIGNS, Graph, Tensor
+from .outputs import best_method, portable_classes
+from .parts import count_columns
 from .tables import Table, as_table, numbers
 
 _ALIAS = "Skensemble"
@@ -78,7 +79,7 @@ def _declare_outputs(scope: Any, model: Any, inputs: list[Any]) -> list[Any]:
     if not is_classifier(model):
         return [declare("variable", values)]
     label = TENSOR_TYPES[_classes(scope, model).dtype]
-    has_map = count_targets(model) == 1 and hasattr(model, "predict_proba")
+    has_map = count_columns(model) == 1 and hasattr(model, "predict_proba")
     if not (has_map and scope.get_options(model).get("zipmap", True)):
         return [declare("label", label()), declare("probabilities", values)]
     shares = data_types.DictionaryType(label([None]), data_types.FloatTensorType())
@@ -91,10 +92,10 @@ def _set_shapes(operator: Any) -> None:
     n_rows = operator.inputs[0].get_first_dimension()
     if is_classifier(model):
         label = TENSOR_TYPES[_classes(operator.scope_inst, model).dtype]
-        n_labels, width = count_targets(model), len(model.classes_)
+        n_labels, width = count_columns(model), len(model.classes_)
         labels[0].type = label([n_rows, n_labels] if n_labels > 1 else [n_rows])
     elif is_regressor(model):
-        width = count_targets(model)
+        width = count_columns(model)
     else:
         width = len(model.get_feature_names_out())
     if not isinstance(values.type, data_types.SequenceType):
@@ -133,14 +134,25 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
             values = respond(graph, model, table, "predict").values
         else:
             values = numbers(graph, transform(graph, model, table))
-    if isinstance(output.type, data_types.SequenceType):
-        classes = _classes(scope, model)
-        key = "classlabels_strings" if classes.dtype == object else "classlabels_int64s"
-        values.astype(np.float32).apply("ZipMap", domain=ML, **{key: classes})
-    else:
-        values.astype(_dtype_of(output))
-    graph.nodes[-1].output[0] = output.full_name  # Identity takes no maps
+    is_map = isinstance(output.type, data_types.SequenceType)
+    values = values.astype(np.float32 if is_map else _dtype_of(output))
+    # A search has already added an Identity after our output, and that takes no maps.
+    last = [node for node in container.nodes if _copies(node, output.full_name)]
+    graph.name(values, output.full_name)
     _hand_over(graph, container)
+    if is_map:
+        _make_zipmap([*last, container.nodes[-1]][0], _classes(scope, model))
+        container.node_domain_version_pair_sets.add((ML, ML_OPSET))
+
+
+def _copies(node: Any, name: str) -> bool:
+    return node.op_type == "Identity" and node.input[0] == name
+
+
+def _make_zipmap(identity: Any, classes: np.ndarray) -> None:
+    identity.op_type, identity.domain = "ZipMap", ML
+    kind = "strings" if classes.dtype == object else "int64s"
+    identity.attribute.append(make_attribute(f"classlabels_{kind}", classes.tolist()))
 
 
 def _classify(
@@ -152,11 +164,11 @@ def _classify(
         method = "decision_function"
     values, codes = respond(graph, model, table, method)
     assert codes is not None
-    if is_single := count_targets(model) == 1:
+    if is_single := count_columns(model) == 1:
         codes = codes.reshape(-1)
     graph.name(codes.pick(_classes(scope, model)), label.full_name)
     if method == "decision_function" and is_single and len(model.classes_) == 2:
-        return values * np.array([-1.0, 1.0])
+        return values * SIGNS
     return values
 
 

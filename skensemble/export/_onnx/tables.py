@@ -92,6 +92,8 @@ def read(graph: Graph, model: Any, table: Table, k: int) -> Tensor:
     if reading.levels is None:
         return numbers(graph, table, [k])
     source = table[k](reading)
+    if not reading.levels and source.dtype != object:  # identifiers, of any type
+        return source.tensor().astype(float) * np.nan
     if reading.is_text:
         return texts(source, k).look_up(*reading.keys())
     return _level_positions(_numeric(source, k).tensor().astype(float), reading.levels)

@@ -24,6 +24,8 @@ from ..._tree.unpacking import find_thresholds
 from .graph import ML, Tensor
 
 MAX_BYTES = 2**31
+MAX_DEPTH = 10_000
+"""ONNX Runtime loads a tree by recursion, and crashes somewhere past this."""
 _NODE_BYTES, _VALUE_BYTES = 36, 15
 _MODES = np.array(["LEAF", "BRANCH_LEQ"], object)
 _NO_TREES = Forest(
@@ -99,6 +101,21 @@ def _check_size(n_nodes: int, n_values: int) -> None:
         )
 
 
+def _check_depth(forest: Forest, roots: np.ndarray, n_cuts: np.ndarray) -> None:
+    """Count the tests on the way to each node, in leaps that double."""
+    splits = np.flatnonzero(n_cuts)
+    left, above = roots[splits] + forest.nodes[splits, CHILD], roots.copy()
+    above[left] = above[left + 1] = splits
+    depths = np.where(np.arange(len(roots)) == roots, 0, n_cuts[above])
+    while (above != roots).any():
+        depths, above = depths + depths[above], above[above]
+    if depths.max() > MAX_DEPTH:
+        raise ValueError(
+            f"A tree is {depths.max():,} tests deep, and ONNX Runtime loads up to "
+            f"{MAX_DEPTH:,}. Fit with a max_depth."
+        )
+
+
 def _find_cuts(forest: Forest, bins: Bins) -> Cuts:
     splits, columns, set_starts = find_splits(forest)
     is_set = set_starts >= 0
@@ -140,6 +157,7 @@ def _nodes(
     """Return the operator's attributes of nodes, and each of ours' number there."""
     n_cuts = np.bincount(cuts.node, minlength=len(trees))
     counts, roots = np.maximum(n_cuts, 1), forest.starts[trees, NODES]
+    _check_depth(forest, roots, n_cuts)
     firsts = np.cumsum(counts) - counts
     numbers = firsts - firsts[roots]
     own_numbers = np.arange(counts.sum()) - firsts[roots].repeat(counts)
