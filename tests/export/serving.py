@@ -5,10 +5,16 @@ import warnings
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
 
 from skensemble import export
+
+
+def need_skl2onnx():
+    # Its releases lag behind scikit-learn's, and then fail to import.
+    return pytest.importorskip("skl2onnx", exc_type=ImportError)
 
 
 def session_of(converted):

@@ -1,5 +1,7 @@
 """Stacks, seeds, pipelines and searches, given straight to `to_onnx`."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,9 +23,12 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
+    MaxAbsScaler,
+    MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    RobustScaler,
     StandardScaler,
     TargetEncoder,
 )
@@ -33,7 +38,7 @@ import skensemble as sk
 from skensemble import export
 
 from ..tree_models import as_classes, mixed, numbers
-from .serving import assert_serves
+from .serving import assert_serves, need_skl2onnx
 
 FLOAT32 = 1e-5
 
@@ -49,6 +54,11 @@ def forest(**parameters):
 def stack_of(*members, kind=sk.CVStacking, cv=2, **parameters):
     named = [(f"m{k}", member) for k, member in enumerate(members)]
     return kind(named, cv=cv, random_state=0, **parameters)
+
+
+def need_skl2onnx_for(part):
+    if type(part).__module__ not in ("skensemble", "builtins"):
+        need_skl2onnx()
 
 
 def words(y, n_classes):
@@ -70,6 +80,7 @@ def words(y, n_classes):
     ids=str,
 )
 def test_a_stack_of_classifiers(options, n_classes):
+    need_skl2onnx_for(options.get("final_estimator"))
     X, y = mixed(300)
     linear = make_pipeline(sk.TableEncoder(), sk.SeedEnsembleLogisticRegression(2))
     model = stack_of(booster(), "drop", sk.AdaBoostStump(9), linear, **options)
@@ -88,6 +99,7 @@ def test_a_stack_of_regressors(passthrough):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("method", ["auto", "predict"])
 def test_a_stack_of_scikit_learn_members(n_classes, method):
+    need_skl2onnx()
     X, y = numbers()
     members = RandomForestClassifier(3), LogisticRegression(), SVC(), LinearSVC()
     model = stack_of(*members, forest(), booster(), stack_method=method)
@@ -96,6 +108,7 @@ def test_a_stack_of_scikit_learn_members(n_classes, method):
 
 @pytest.mark.parametrize("final", [None, LogisticRegression(), RidgeClassifier()])
 def test_a_final_model_that_missed_a_class(final):
+    need_skl2onnx_for(final)
     X, y = numbers()
     y = np.r_[[0] * 20, 1 + as_classes(y[20:], 2)]
     model = stack_of(booster(), cv=TimeSeriesSplit(2), final_estimator=final)
@@ -108,6 +121,7 @@ def test_a_final_model_that_missed_a_class(final):
     "member", [booster(), RandomForestClassifier(3), LinearSVC()], ids=str
 )
 def test_seeds_of_a_classifier(member, n_classes):
+    need_skl2onnx_for(member)
     X, y = numbers()
     model = sk.SeedEnsemble(member, n_seeds=2, random_state=0)
     assert_serves(model.fit(X, words(y, n_classes)), X, tolerance=FLOAT32)
@@ -134,10 +148,17 @@ def test_fitted_members_that_know_other_classes(method):
     ids=str,
 )
 def test_a_stack_of_several_labels(options, n_labels):
+    need_skl2onnx_for(options.get("final_estimator"))
     X = mixed(300)[0]
     y = np.column_stack([X.x > 0, X.town.cat.codes % 2 == 0, X.x > 99])[:, :n_labels]
     model = stack_of(booster(), sk.AdaBoostStump(5), **options)
     assert_serves(model.fit(X, y), X, tolerance=FLOAT32)
+
+
+def test_regressors_that_score_several_labels():
+    X = numbers()[0]
+    model = stack_of(forest(), sk.RidgeRegressor()).fit(X, X > [0, 1, 99])
+    assert_serves(model, X, tolerance=FLOAT32)
 
 
 def test_seeds_that_vote(monkeypatch):
@@ -154,6 +175,7 @@ def test_seeds_that_vote(monkeypatch):
     ids=str,
 )
 def test_seeds_of_a_regressor(member, n_targets):
+    need_skl2onnx_for(member)
     X = numbers()[0]
     model = sk.SeedEnsemble(member, n_seeds=2, random_state=0)
     assert_serves(model.fit(X, X[:, :n_targets].squeeze()), X, tolerance=FLOAT32)
@@ -166,7 +188,7 @@ def test_members_that_read_a_column_in_different_ways():
     flags = by_column((OneHotEncoder(handle_unknown="ignore"), ["town"]))
     members = forest(), forest(categorical_features=["town", "count"])
     model = stack_of(
-        *members, make_pipeline(flags, Ridge()), kind=sk.CVStackingRegressor
+        *members, make_pipeline(flags, sk.RidgeRegressor()), kind=sk.CVStackingRegressor
     )
     other = X.assign(town=X.town.str.upper(), count=X["count"] + 0.5)
     session = assert_serves(model.fit(X, y), X, other)
@@ -187,12 +209,35 @@ def test_searches_and_frozen_models():
         export.to_onnx(search.set_params(refit=False).__sklearn_clone__().fit(X, y > 0))
 
 
-def test_ids_survive_an_imputer_and_a_scaler():
-    X = 20240315 + np.arange(200.0)[:, None] % 9
-    y = X[:, 0] % 2
+@pytest.mark.parametrize(
+    "scaler",
+    [
+        StandardScaler(),
+        StandardScaler(with_mean=False),
+        StandardScaler(with_std=False),
+        RobustScaler(),
+        RobustScaler(with_centering=False),
+        MinMaxScaler((1, 3), clip=True),
+        MaxAbsScaler(),
+    ],
+    ids=str,
+)
+def test_ids_survive_an_imputer_and_a_scaler(scaler):
+    X = 20240315 + np.arange(200.0)[:, None] % 9 * 2
+    y = X[:, 0] % 4
     X[::11] = np.nan
-    model = make_pipeline(SimpleImputer(), StandardScaler(), forest()).fit(X, y)
-    assert_serves(model, X)
+    assert_serves(make_pipeline(scaler, forest()).fit(X, y), X, X + 1)
+    assert_serves(make_pipeline(SimpleImputer(), scaler, forest()).fit(X, y), X)
+    linear = make_pipeline(SimpleImputer(), scaler, sk.RidgeRegressor())
+    assert_serves(linear.fit(X, X[:, 0] > 20240320), X + 9, tolerance=1e-7)
+
+
+def test_only_other_libraries_parts_need_skl2onnx(monkeypatch):
+    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    X, y = numbers()
+    assert_serves(make_pipeline(StandardScaler(), forest()).fit(X, y), X)
+    with pytest.raises(ImportError, match="PCA is converted by skl2onnx"):
+        export.to_onnx(make_pipeline(PCA(), forest()).fit(X, y))
 
 
 @pytest.mark.parametrize(
@@ -207,6 +252,7 @@ def test_ids_survive_an_imputer_and_a_scaler():
     ids=lambda step: type(step).__name__,
 )
 def test_steps_on_numbers(step):
+    need_skl2onnx_for(step)
     X, y = numbers()
     X[::9, 1] = 0
     model = make_pipeline(step, sk.RidgeRegressor()).fit(X, y)
@@ -287,6 +333,7 @@ def test_text_and_dates_pass_through_a_column_transformer(chosen):
 
 
 def test_another_library_s_classifier_of_several_labels_is_refused():
+    need_skl2onnx()
     X = numbers()[0]
     model = stack_of(RandomForestClassifier(2)).fit(X, X > 0)
     with pytest.raises(TypeError, match="'m0': RandomForestClassifier cannot"):
@@ -294,6 +341,7 @@ def test_another_library_s_classifier_of_several_labels_is_refused():
 
 
 def test_ours_inside_one_of_scikit_learn():
+    need_skl2onnx()
     X, y = numbers()
     model = CalibratedClassifierCV(booster(), cv=2).fit(X, as_classes(y, 3))
     assert_serves(model, X.astype("f4"), tolerance=FLOAT32)
@@ -313,6 +361,7 @@ def test_ours_inside_one_of_scikit_learn():
     ids=["ours", "step", "unknown", "categories"],
 )
 def test_an_error_names_the_part(member, message):
+    need_skl2onnx_for(member)
     X, y = numbers(40)
     model = stack_of(forest(), member, kind=sk.CVStackingRegressor)
     with pytest.raises(TypeError, match=message):

@@ -5,9 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
-from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
@@ -25,7 +23,11 @@ from skensemble import export
 
 from ..estimators import name_of, small_models, table_for
 from ..tree_models import as_classes, mixed, numbers
-from .serving import session_of
+from .serving import need_skl2onnx, session_of
+
+skl2onnx = need_skl2onnx()
+FloatTensorType = skl2onnx.common.data_types.FloatTensorType
+StringTensorType = skl2onnx.common.data_types.StringTensorType
 
 MODELS = [model for model in small_models() if "Stacking" not in name_of(model)]
 MODELS += [
@@ -160,7 +162,7 @@ X = np.arange(8, dtype=np.float32)[:, None]
 pipeline = make_pipeline(StandardScaler(), AdaBoostStump()).fit(X, list("aaaabbbb"))
 export.onnx_inputs(pipeline, X)
 assert "onnx" not in sys.modules
-export.to_onnx(pipeline[-1])
+export.to_onnx(pipeline)
 assert not {"skl2onnx", "onnxruntime"} & set(sys.modules)
 
 import onnxruntime, skl2onnx

@@ -46,8 +46,9 @@ def to_onnx(model: Any, *, quantiles: ArrayLike | None = None) -> Any:
     >>> model = BaggingTree(random_state=0).fit(X, y)
     >>> saved = export.to_onnx(model).SerializeToString()
     >>> session = onnxruntime.InferenceSession(saved)
-    >>> session.run(None, export.onnx_inputs(model, X[:1]))
-    [array([0]), array([[1., 0., 0.]])]
+    >>> label, probabilities = session.run(None, export.onnx_inputs(model, X[:1]))
+    >>> probabilities
+    array([[1., 0., 0.]])
     """
     from .outputs import build_model
 

@@ -8,7 +8,15 @@ from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
+from sklearn.preprocessing import (
+    MaxAbsScaler,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+    TargetEncoder,
+)
 
 from ... import (
     LinearBlend,
@@ -24,7 +32,7 @@ from ..._quantiles.estimator import GradientBoostingQuantile
 from ..._stacking.base import Stack
 from ..._stacking.prefit import known_classes
 from ..._tree.base import TreeEnsemble
-from . import encoders, models, quantiles
+from . import models, preprocessing, quantiles
 from .foreign import foreign_model, foreign_step, refusal
 from .graph import SIGNS, Answer, Graph, Tensor
 from .parts import branches, changes_nothing, steps_of, unwrapped
@@ -45,12 +53,12 @@ def transform(graph: Graph, step: Any, table: Table) -> Table:
 
 
 def _converter(part: Any, known: dict[type, Any], otherwise: Any) -> Any:
+    if not isinstance(part, Ensemble):  # a subclass of theirs may well do otherwise
+        return known.get(type(part), otherwise)
     for kind in type(part).__mro__:
         if kind in known:
             return known[kind]
-    if isinstance(part, Ensemble):
-        raise refusal(part, "it has no converter")
-    return otherwise
+    raise refusal(part, "it has no converter")
 
 
 def before_last(graph: Graph, model: Any, table: Table) -> Table:
@@ -162,24 +170,26 @@ def _each_label(graph: Graph, model: Any, table: Table, method: str) -> Answer:
     """Convert a model of several labels, or a list with a model or a flag for each."""
     if not isinstance(model, list):
         return respond(graph, model, table, method)
-    answers = {}
+    values, codes = {}, {}
     for j, one in enumerate(model):
         if not isinstance(one, int):
             own = table[j :: len(model)] if isinstance(one, ProbabilityBlend) else table
             answer = respond(graph, one, own, method)
-            answers[j] = answer._replace(values=answer.values.columns([-1]))
-    if not answers:
+            values[j], codes[j] = answer.values.columns([-1]), answer.codes
+    if not values:
         raise ValueError("Each label had one value in fit, so no column is read.")
-    zeros = _codes(answers[min(answers)]) * 0
-    for j, flag in enumerate(model):
-        if j not in answers:
-            value = 2 * flag - 1 if method == "decision_function" else flag
-            answers[j] = Answer((zeros + value).astype(float), zeros + flag)
-    ordered = [answers[j] for j in range(len(model))]
-    values = graph.join([answer.values for answer in ordered])
-    return Answer(values, graph.join(list(map(_codes, ordered))))
+    first, labels = min(values), range(len(model))
+    zeros = values[first].isnan().where(0, 0)
+    for j in sorted(labels - values.keys()):
+        value = 2 * model[j] - 1 if method == "decision_function" else model[j]
+        values[j], codes[j] = (zeros + value).astype(float), zeros + model[j]
+    flags = [code for j in labels if (code := codes[j])]  # a regressor has none
+    joined = graph.join([values[j] for j in labels])
+    return Answer(joined, graph.join(flags) if codes[first] else None)
 
 
+_SCALERS = StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler
+_ENCODERS = OneHotEncoder, OrdinalEncoder, TargetEncoder
 _MODELS: dict[type, Callable[[Graph, Any, Table, str], Answer]] = {
     TreeEnsemble: models.tree_model,
     GradientBoostingQuantile: quantiles.median,
@@ -196,6 +206,7 @@ _STEPS: dict[type, Callable[[Graph, Any, Table], Table]] = {
     Stack: _stacked,
     Pipeline: lambda graph, model, table: _in_turn(graph, steps_of(model), table),
     ColumnTransformer: _by_column,
-    SimpleImputer: encoders.imputer,
-    **dict.fromkeys([OneHotEncoder, OrdinalEncoder, TargetEncoder], encoders.encoder),
+    SimpleImputer: preprocessing.imputer,
+    **dict.fromkeys(_SCALERS, preprocessing.scaler),
+    **dict.fromkeys(_ENCODERS, preprocessing.encoder),
 }

@@ -71,7 +71,6 @@ def _splice(graph: Graph, part: Any, table: Table, options: dict) -> list[Tensor
             np.float32
         ]
     converted, dtype = _convert(part, len(table), dtypes, options, graph.opsets[""])
-    converted = inliner.inline_local_functions(converted)
     _add_prefix(own := converted.graph, f"{graph.new_name()}/")
     graph.name(values if dtype is object else values.astype(dtype), own.input[0].name)
     graph.nodes.extend(own.node)
@@ -101,11 +100,16 @@ def _convert(
 
     Many converters write float32 operators for float64 input, which shows only there.
     """
-    import onnxruntime
-    import skl2onnx
+    try:
+        import onnxruntime
+        import skl2onnx
 
-    from .skl2onnx_hooks import TENSOR_TYPES, register
-
+        from .skl2onnx_hooks import TENSOR_TYPES, register
+    except ImportError as error:
+        raise ImportError(
+            f"{type(part).__name__} is converted by skl2onnx and checked by "
+            f"onnxruntime, and one of them cannot be imported: {error}"
+        ) from error
     register()
     try:
         skl2onnx.get_model_alias(type(part))
@@ -121,6 +125,10 @@ def _convert(
                 target_opset={"": opset, ML: ML_OPSET},
                 options={id(part): options} if options else None,
             )
+            for function in converted.functions:  # or the inliner would pass it over
+                del function.opset_import[:]
+                function.opset_import.extend(converted.opset_import)
+            converted = inliner.inline_local_functions(converted)
             onnxruntime.InferenceSession(converted.SerializeToString(), quiet)
         except Exception as error:  # both libraries raise many kinds
             failure = error

@@ -39,8 +39,8 @@ class Tensor:
     def __init__(self, graph: "Graph", name: str) -> None:
         self.graph, self.name = graph, name
 
-    __add__, __sub__, __rsub__ = map(_operator, ("Add", "Sub", "Sub"), (0, 0, 1))
-    __mul__, __matmul__ = _operator("Mul"), _operator("MatMul")
+    __add__, __mul__, __matmul__ = map(_operator, ("Add", "Mul", "MatMul"))
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __lt__, __gt__ = _operator("Less"), _operator("Greater")
 

@@ -115,8 +115,8 @@ def _with_quantiles(graph: Graph, model: Any, table: Table, quantiles: Any) -> O
 
 
 def _assemble(graph: Graph, name: str, inputs: Any, outputs: Any) -> onnx.ModelProto:
-    size = sum(part.ByteSize() for part in [*graph.nodes, *graph.constants])
-    if size > MAX_BYTES:
+    parts: list[Any] = [*graph.nodes, *graph.constants]
+    if (size := sum(part.ByteSize() for part in parts)) > MAX_BYTES:
         raise ValueError(
             f"This model needs {size / 1e9:.1f} GB, and an ONNX model holds 2 GiB. Fit "
             "fewer members, or smaller ones."

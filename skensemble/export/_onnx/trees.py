@@ -70,7 +70,7 @@ def sum_trees(
     forest, bins = Forest(*model._forest), Bins(*model._bins)
     forest = forest if count_trees(forest) else _NO_TREES
     n_outputs = n_outputs or model._n_outputs
-    _check_size(len(forest.nodes), np.count_nonzero(forest.values))
+    _check_size(len(forest.nodes), int(np.count_nonzero(forest.values)))
     sizes = np.diff(forest.starts[:, NODES])
     trees = np.repeat(np.arange(len(sizes)), sizes)
     cuts = _find_cuts(forest, bins)

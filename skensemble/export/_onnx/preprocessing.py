@@ -1,6 +1,7 @@
-"""scikit-learn's steps that take raw columns.
+"""scikit-learn's steps that take raw columns: imputers, scalers and encoders.
 
-skl2onnx's converters for these round ids to float32, and misplace rare levels.
+What they give must be exact, as trees compare it with thresholds. skl2onnx's converters
+round ids to float32, and misplace rare levels.
 """
 
 import warnings
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder
 
 from ..._inputs.levels import plain
 from .graph import Graph, Tensor
@@ -40,6 +41,22 @@ def imputer(graph: Graph, step: Any, table: Table) -> Table:
     for k in step.indicator_.features_ if step.add_indicator else ():
         filled += as_table(flags[k], 1, bool)
     return filled
+
+
+def scaler(graph: Graph, step: Any, table: Table) -> Table:
+    """Convert a standard, robust, min-max or max-abs scaler."""
+    values = numbers(graph, table)
+    if isinstance(step, MinMaxScaler):
+        values = values * step.scale_.astype(float) + step.min_.astype(float)
+    else:
+        has_mean = getattr(step, "with_mean", False)
+        center = step.mean_ if has_mean else getattr(step, "center_", None)
+        values = values if center is None else values - center.astype(float)
+        values = values if step.scale_ is None else values / step.scale_.astype(float)
+    if getattr(step, "clip", False):
+        ends = map(float, getattr(step, "feature_range", (-1, 1)))
+        values = values.isnan().where(values, values.clip(*ends))
+    return as_table(values, len(table))
 
 
 def encoder(graph: Graph, step: Any, table: Table) -> Table:
