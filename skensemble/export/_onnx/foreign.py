@@ -23,7 +23,7 @@ def refusal(model: Any, reason: str) -> TypeError:
     """Make the error for a part that has no ONNX form."""
     return TypeError(
         f"{type(model).__name__} cannot be converted to ONNX: {reason}. Fit the model "
-        "with another part in its place, or with none."
+        "with another part in its place, or without it: a stack's member can be 'drop'."
     )
 
 
