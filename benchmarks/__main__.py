@@ -14,6 +14,7 @@ SUITES = [
     "root_lanes",
     "boosting",
     "prediction",
+    "onnx",
     "defaults",
     "losses",
     "quantiles",
