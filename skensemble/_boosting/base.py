@@ -283,6 +283,14 @@ class GradientBoosting(Staged, TreeEnsemble):
         gains = gains[:, bins.feature] / np.bincount(bins.feature)[bins.feature]
         return Earlier(self.n_iter_, trained, held, gains)
 
+    def _shares_trees(self) -> bool:
+        return self.n_targets_ > 1
+
+    def _choose_bins(self, training: TrainingSet) -> int:
+        if self.max_bins != "auto":
+            return int(self.max_bins)
+        return choose_bins(training) if self.max_features == "auto" else 255
+
     @property
     def _loss(self) -> Loss:
         return make_loss(self._loss_name, self)
