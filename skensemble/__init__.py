@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._quantiles.estimator import GradientBoostingQuantile
     from ._seeds.estimator import SeedEnsemble
     from ._stacking.blend import LinearBlend, ProbabilityBlend
+    from ._stacking.crossed import CrossedClassifier, CrossedRegressor
     from ._stacking.encoder import TableEncoder
     from ._stacking.estimators import CVStacking, CVStackingRegressor
     from ._stacking.nearby import NearbyClassifier, NearbyRegressor
@@ -31,6 +32,8 @@ _MODULES = {
     "BaggingTreeRegressor": "_bagging.estimators",
     "CVStacking": "_stacking.estimators",
     "CVStackingRegressor": "_stacking.estimators",
+    "CrossedClassifier": "_stacking.crossed",
+    "CrossedRegressor": "_stacking.crossed",
     "GradientBoostingLogistic": "_boosting.estimators",
     "GradientBoostingQuantile": "_quantiles.estimator",
     "GradientBoostingRegressor": "_boosting.estimators",
@@ -51,6 +54,8 @@ __all__ = [
     "BaggingTreeRegressor",
     "CVStacking",
     "CVStackingRegressor",
+    "CrossedClassifier",
+    "CrossedRegressor",
     "GradientBoostingLogistic",
     "GradientBoostingQuantile",
     "GradientBoostingRegressor",

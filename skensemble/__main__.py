@@ -21,7 +21,7 @@ def _models() -> list[Any]:
     return [
         skensemble.GradientBoostingLogistic(5),
         skensemble.GradientBoostingLogistic(5, multi_strategy="multi_output_tree"),
-        skensemble.GradientBoostingSquared(5),
+        skensemble.GradientBoostingSquared(n_seeds=1),
         *(
             skensemble.GradientBoostingRegressor(5, loss=loss)
             for loss in ("absolute_error", "huber", "poisson")

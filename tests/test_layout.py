@@ -14,6 +14,7 @@ FAMILIES = {"_adaboost", "_bagging", "_boosting", "_linear"}
 FAMILIES |= {"_quantiles", "_seeds", "_stacking"}
 # These take other families' estimators, by their public names.
 BORROWERS = {"_quantiles.centres", "_quantiles.forests", "_stacking.defaults"}
+BORROWERS |= {"_stacking.crossed"}
 BELOW = ["_tree", "_core", "_inputs", "_simd"]
 # Each room, with the rooms that it may import.
 ALLOWED = {room: BELOW[k + 1 :] for k, room in enumerate(BELOW)}

@@ -60,13 +60,23 @@ class EncodedTable(NamedTuple):
             return self._replace(X=Columns(column[rows] for column in self.X))
         return self._replace(X=self.X[rows])
 
-    def with_column(self, numbers: np.ndarray) -> Self:
-        """Return the table with one more column."""
+    def column(self, j: int) -> np.ndarray:
+        """Return one column as float64."""
         if sparse.issparse(self.X):
-            X = sparse.hstack([self.X, sparse.csr_array(numbers[:, None])], "csr")
+            return self.X[:, [j]].toarray().ravel().astype(np.float64)
+        return np.asarray(
+            (self.X if isinstance(self.X, Columns) else self.X.T)[j], float
+        )
+
+    def with_columns(self, *added: np.ndarray) -> Self:
+        """Return the table with more columns of numbers."""
+        if not added:
+            return self
+        if sparse.issparse(self.X):
+            X = sparse.hstack([self.X, sparse.csr_array(np.column_stack(added))], "csr")
         else:
-            X = Columns([*_as_columns(self.X), numbers])
-        return type(self)(X, [*self.n_levels, None])
+            X = Columns([*_as_columns(self.X), *added])
+        return type(self)(X, [*self.n_levels, *[None] * len(added)])
 
 
 def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:

@@ -246,7 +246,7 @@ class GradientBoostingQuantile(RegressorMixin, Ensemble):
             centres = np.zeros(rows.shape[0])
             for booster in self._boosters:
                 centres += booster.predict(rows) / len(self._boosters)
-            rows = rows.with_column(centres)
+            rows = rows.with_columns(centres)
             total: Any = sum(
                 spread.LeafCells(*cells).total(forest.apply(rows))
                 for forest, cells in zip(self._forests, self._cells, strict=True)

@@ -28,7 +28,7 @@ def learn_spread(
     `centres` are from boosters that did not train on these rows. Each fold is left
     out of one forest, and the levels at which its rows fall there calibrate all.
     """
-    table, weight = rows.table.with_column(centres), rows.weight
+    table, weight = rows.table.with_columns(centres), rows.weight
     residuals = scale.residuals(scale.dither(rows.target, seed), centres)
     shares = spread.rank_shares(residuals, weight, np.average(weight, weights=weight))
     places, bands = spread.stretch(shares), _classify(shares, scale.sides(rows.target))

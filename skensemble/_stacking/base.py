@@ -29,7 +29,13 @@ from .._inputs.parameters import FLAG, NONE, Rule, integer, one_of
 from .._inputs.routing import add_predict_route, add_route, check_metadata, router_for
 from .._inputs.seeds import member_seeds
 from .blend import ProbabilityBlend
-from .defaults import default_final, default_members, first_encoder
+from .defaults import (
+    are_defaults,
+    default_final,
+    default_members,
+    default_prior,
+    first_encoder,
+)
 from .folds import BaseModel, StackFits, fit_model, make_folds, out_of_fold, respond
 from .labels import ABSENT_OR_PRESENT, respond_labels
 from .prefit import check_prefit, known_classes
@@ -131,7 +137,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
             data = check_prefit(members, data)
             predictions = self._ask_members(members, data, progress)
         else:
-            job = StackFits(members, make_folds(self.cv, data, fold_seed), data)
+            folds = make_folds(self.cv, data, fold_seed)
+            job = StackFits(members, folds, data, are_defaults(self._named()))
             predictions = self._fit_members(job, progress)
         self.stack_method_ = [member.method for member in members]
         self.oof_predictions_ = {
@@ -200,15 +207,15 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         fitted = getattr(self, "final_estimator_", [])
         return self.final_estimator if isinstance(fitted, list) else fitted
 
-    def _named(self, n_classes: int = 0) -> list[tuple[str, Any]]:
+    def _named(self) -> list[tuple[str, Any]]:
         if self.estimators is None:
-            return default_members(isinstance(self, ClassifierMixin), n_classes)
+            return default_members(isinstance(self, ClassifierMixin))
         return self.estimators if _is_named(self.estimators) else []
 
     def _members(self, seeds: list[int], routed: Any) -> list[BaseModel]:
         if self._is_prefit and self.estimators is None:
             raise ValueError("cv='prefit' needs fitted models in estimators.")
-        named = self._named(len(getattr(self, "classes_", ())))
+        named = self._named()
         reserved = self.get_params(deep=False)
         names = [name for name, _ in named]
         if bad := [
@@ -267,7 +274,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
         final = self.final_estimator
         if final is None:
             classes = ABSENT_OR_PRESENT if self._n_labels else data.classes
-            final = default_final(classes, self.stack_method_, self.passthrough)
+            prior = default_prior(self._named())
+            final = default_final(classes, self.stack_method_, self.passthrough, prior)
         final = seeded_clone(final, seed, keep_set=True)
         if isinstance(final, ProbabilityBlend) and final.classes is None:
             final.set_params(classes=data.classes)  # the predicted rows may lack one

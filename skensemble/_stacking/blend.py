@@ -7,7 +7,7 @@ from scipy import optimize, sparse, special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._core.base import Ensemble, one_step_fit, public
-from .._core.docs import numeric_docs
+from .._core.docs import numeric_docs, shared_docs
 from .._core.tasks import ONE_BLAS_THREAD
 from .._inputs.numeric import check_finite_table
 from .._inputs.rows import DistinctRows
@@ -21,9 +21,40 @@ from .._inputs.weights import check_weights
 from .bounds import UNBOUNDED, sign_bounds
 from .sampling import tempered
 
-_PRIOR_WIDTH = 0.3
-"""How far a weight or an intercept is expected to lie from that of a plain mean."""
+_PRIOR_WIDTH = 0.2
+"""How far a weight or an intercept is expected to lie from its prior."""
 _SLACK = 1e-4  # rounding may take a probability just past 0 or 1
+
+
+_documented = shared_docs(
+    prior="""prior : array-like of shape (n_members,), default=None
+        The members' weights before any row is seen, on any scale. None is equal."""
+)
+
+
+def _prior_weights(prior: Any, n_members: int) -> np.ndarray:
+    weights = np.ones(n_members) if prior is None else np.asarray(prior, np.float64)
+    if (
+        weights.shape != (n_members,)
+        or weights.min() < 0
+        or not 0 < weights.sum() < np.inf
+    ):
+        raise ValueError(
+            f"prior must have a weight of at least 0 for each of the {n_members} "
+            f"members, and not only zeros; got {prior!r}."
+        )
+    return weights / weights.sum()
+
+
+def _noise(errors: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> float:
+    """Return the spread of the noise that blurs the weights, from members' errors.
+
+    Rows on which the members disagree decide the weights, and those are often outliers.
+    """
+    blended = errors @ prior
+    sway = counts * np.square(errors - blended[:, None]).sum(axis=1)
+    usual = (counts @ errors**2).min() / counts.sum()
+    return np.sqrt(max(usual, blended**2 @ sway / (sway.sum() or 1), 1e-24))
 
 
 def _as_counts(table: np.ndarray, y: np.ndarray, weight: Any) -> np.ndarray:
@@ -55,11 +86,11 @@ def _check_table(model: Any, X: Any, *, reset: bool) -> np.ndarray:
 
 
 @public
-@numeric_docs
+@_documented
 class ProbabilityBlend(ClassifierMixin, Ensemble):
     """Combine the probabilities of classifiers by a weighted geometric mean.
 
-    The weights are not negative and are shrunk towards equal. They need not add
+    The weights are not negative and are shrunk towards a prior. They need not add
     up to one, so the blend also corrects members that are too sure or too timid.
 
     Parameters
@@ -67,6 +98,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
     classes : array-like of shape (n_classes,), default=None
         The sorted labels, if `y` may lack one. The table has a column for each
         member and class, or for two classes, one for each member.
+    $prior
     $verbose
 
     Attributes
@@ -81,7 +113,10 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         The labels.
     """
 
-    def __init__(self, classes: Any = None, *, verbose: int = 0) -> None:
+    def __init__(
+        self, classes: Any = None, *, prior: Any = None, verbose: int = 0
+    ) -> None:
+        self.prior = prior
         self.classes = classes
         self.verbose = verbose
 
@@ -127,7 +162,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         logs = self._logs(X)
         n_members, n_classes, n_rows = logs.shape
         flat, truth = logs.reshape(n_members, -1), (codes, np.arange(n_rows))
-        prior = np.r_[np.full(n_members, 1 / n_members), np.zeros(n_classes)]
+        prior = np.r_[_prior_weights(self.prior, n_members), np.zeros(n_classes)]
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             logits = (theta[:n_members] @ flat).reshape(n_classes, n_rows)
@@ -189,15 +224,16 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
 
 
 @public
-@numeric_docs
+@_documented
 class LinearBlend(RegressorMixin, Ensemble):
     """Combine the predictions of regressors by a weighted sum.
 
-    The weights are not negative and are shrunk towards equal, by an amount that
+    The weights are not negative and are shrunk towards a prior, by an amount that
     does not depend on the units of the target.
 
     Parameters
     ----------
+    $prior
     $verbose
 
     Attributes
@@ -210,7 +246,8 @@ class LinearBlend(RegressorMixin, Ensemble):
         Predictions are clipped to these, so that they have no sign that `y` never had.
     """
 
-    def __init__(self, *, verbose: int = 0) -> None:
+    def __init__(self, *, prior: Any = None, verbose: int = 0) -> None:
+        self.prior = prior
         self.verbose = verbose
 
     @one_step_fit
@@ -231,12 +268,13 @@ class LinearBlend(RegressorMixin, Ensemble):
         center = np.average(table, axis=0, weights=counts)
         standard -= np.average(standard, axis=0, weights=counts)
         rows = np.asarray(np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r"))
-        # The prior counts for as much as the best member's noise leaves unknown.
-        errors = np.linalg.norm(rows[:, :-1] - rows[:, -1:], axis=0)
-        strength = max(errors.min() / np.sqrt(counts.sum()), 1e-12) / _PRIOR_WIDTH
-        n_members = X.shape[1]
-        prior = np.column_stack([np.eye(n_members), np.full(n_members, 1 / n_members)])
-        rows = np.vstack([rows, strength * prior])
+        prior = _prior_weights(self.prior, X.shape[1])
+        strength = (
+            _noise(standard[:, :-1] - standard[:, -1:], counts, prior) / _PRIOR_WIDTH
+        )
+        rows = np.vstack(
+            [rows, strength * np.column_stack([np.eye(len(prior)), prior])]
+        )
         self.coef_ = optimize.nnls(rows[:, :-1], rows[:, -1])[0]
         self.intercept_ = float(center[-1] - center[:-1] @ self.coef_)
         return self

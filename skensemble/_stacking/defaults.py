@@ -13,30 +13,46 @@ from .. import (
     SeedEnsembleLogisticRegression,
 )
 from .blend import LinearBlend, ProbabilityBlend
+from .crossed import CrossedClassifier, CrossedRegressor
 from .encoder import TableEncoder
 from .nearby import NearbyClassifier, NearbyRegressor
 from .ridge import RidgeRegressor
 
+_TRUST = {"boosting": 9, "forest": 1, "nearby": 2.5, "linear": 1.5, "crossed": 6}
+"""The default members' weights before any row is seen, which matter if rows are few."""
 
-def default_members(classify: bool, n_classes: int) -> list[tuple[str, Any]]:
-    """Return base models of four families, each of which takes a raw table."""
-    boosting: Any
-    forest: Any
+
+def default_members(classify: bool) -> list[tuple[str, Any]]:
+    """Return base models of several families, each of which takes a raw table."""
+    members: list[Any]
     if classify:
-        # A round grows a tree for each class and seed, in each of six fits.
-        boosting = GradientBoostingLogistic(n_seeds=2 if n_classes <= 8 else 1)
-        forest = BaggingTree(50, max_features="sqrt")
-        nearby, linear = NearbyClassifier(), SeedEnsembleLogisticRegression(4)
+        members = [
+            GradientBoostingLogistic(),
+            BaggingTree(24, max_features="sqrt", min_samples_leaf=3),
+            _encoded(NearbyClassifier(), rank_share=0.5),
+            _encoded(SeedEnsembleLogisticRegression(4)),
+            CrossedClassifier(),
+        ]
     else:
-        boosting = GradientBoostingSquared(n_seeds=2)
-        forest = BaggingTreeRegressor(50, max_features=0.4)
-        nearby, linear = NearbyRegressor(), RidgeRegressor()
-    return [
-        ("boosting", boosting),
-        ("forest", forest),
-        ("nearby", _encoded(nearby, rank_share=0.5)),
-        ("linear", _encoded(linear)),
-    ]
+        members = [
+            GradientBoostingSquared(),
+            BaggingTreeRegressor(24, max_features=0.4, min_samples_leaf=3),
+            _encoded(NearbyRegressor(), rank_share=0.5),
+            _encoded(RidgeRegressor()),
+            CrossedRegressor(),
+        ]
+    return list(zip(_TRUST, members, strict=True))
+
+
+def are_defaults(named: list[tuple[str, Any]]) -> bool:
+    """Tell if these are the default members, which `set_params` may have changed."""
+    return [name for name, _ in named] == list(_TRUST)
+
+
+def default_prior(named: list[tuple[str, Any]]) -> list[float] | None:
+    """Return the blend's prior for the default members, and None for others."""
+    trust = [_TRUST.get(name, 1) for name, model in named if model != "drop"]
+    return trust if are_defaults(named) else None
 
 
 def _encoded(model: Any, rank_share: float = 0.0) -> Pipeline:
@@ -52,11 +68,11 @@ def first_encoder(model: Any) -> Any:
 
 
 def default_final(
-    classes: np.ndarray | None, methods: list[str], passthrough: bool
+    classes: np.ndarray | None, methods: list[str], passthrough: bool, prior: Any
 ) -> Any:
     """Return a regularized final model that suits what it will see."""
     if classes is None:
-        return _encoded(RidgeRegressor()) if passthrough else LinearBlend()
+        return _encoded(RidgeRegressor()) if passthrough else LinearBlend(prior=prior)
     if set(methods) == {"predict_proba"} and not passthrough:
-        return ProbabilityBlend()
+        return ProbabilityBlend(prior=prior)
     return _encoded(SeedEnsembleLogisticRegression())

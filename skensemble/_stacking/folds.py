@@ -14,7 +14,9 @@ from .._inputs.mixed import in_fold
 from .._inputs.rows import DistinctRows
 from .labels import fit_labels, respond_labels
 
-N_FOLDS = 5
+N_FOLDS, _FEW_FOLDS = 5, 3
+_AMPLE = 5000
+"""From so many rows or groups on, fewer folds tell as much, in half the time."""
 
 
 def make_folds(cv: Any, data: Dataset, random_state: Any) -> list[Fold]:
@@ -76,7 +78,7 @@ def _shuffled_folds(data: Dataset, random_state: Any) -> list[Fold]:
         rarity = np.argsort(np.argsort(np.bincount(data.y[rows]), kind="stable"))
         np.minimum.at(stratum, groups, rarity[data.y[rows]])
     shuffled = check_random_state(random_state).permutation(len(sizes))
-    n_folds = min(N_FOLDS, len(sizes))
+    n_folds = min(N_FOLDS, len(sizes)) if len(sizes) < _AMPLE else _FEW_FOLDS
     fold = np.empty(len(sizes), np.intp)
     fold[np.lexsort((shuffled, sizes, stratum))] = np.arange(len(sizes)) % n_folds
     return [
@@ -94,9 +96,19 @@ class BaseModel(NamedTuple):
 
 
 class StackFits:
-    """Every member's fit on all rows, then on each fold."""
+    """Every member's fit on all rows, then on each fold.
 
-    def __init__(self, members: list[BaseModel], folds: list[Fold], data: Dataset):
+    If `saves_seeds`, a member with n_seeds="auto" has one seed in a fold.
+    """
+
+    def __init__(
+        self,
+        members: list[BaseModel],
+        folds: list[Fold],
+        data: Dataset,
+        saves_seeds: bool,
+    ):
+        self.saves_seeds = saves_seeds
         self.members, self.folds, self.data = members, folds, data
         self.models = [member.estimator for member in members]
         self.n_rows = len(data.y)
@@ -106,7 +118,11 @@ class StackFits:
 
     def estimator(self, task: int) -> Any:
         """Return a new, unfitted estimator for a task."""
-        return clone(self.members[task % len(self.members)].estimator)
+        turn, index = divmod(task, len(self.members))
+        estimator = clone(self.members[index].estimator)
+        if turn and self.saves_seeds and getattr(estimator, "n_seeds", 1) == "auto":
+            estimator.set_params(n_seeds=1)
+        return estimator
 
     def run(self, task: int, estimator: Any) -> Any:
         """Return a model fitted on all rows, or its predictions for a fold."""

@@ -1,6 +1,5 @@
 """The default stack's local member: a weighted average of similar rows."""
 
-import itertools
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -101,25 +100,27 @@ class _Nearby(Ensemble):
             )
         self._usual_reach = float(np.median(distances[:, -1]))
 
-        def loss(settings: tuple[float, float]) -> float:
-            predictions = self._average(found, distances, *settings)
-            return float(self._losses(predictions, self._y[:n]) @ self._weight[:n])
+        losses = {}
+        for sharpness in _SHARPNESS:
+            poll = self._poll(found, distances, sharpness)
+            for smoothing in _SMOOTHING:
+                by_row = self._losses(self._average(*poll, smoothing), self._y[:n])
+                losses[sharpness, smoothing] = by_row @ self._weight[:n]
+        self.sharpness_, self.smoothing_ = min(losses, key=losses.__getitem__)
 
-        settings = itertools.product(_SHARPNESS, _SMOOTHING)
-        self.sharpness_, self.smoothing_ = min(settings, key=loss)
-
-    def _average(
-        self,
-        found: np.ndarray,
-        distances: np.ndarray,
-        sharpness: float,
-        smoothing: float,
-    ) -> np.ndarray:
+    def _poll(
+        self, found: np.ndarray, distances: np.ndarray, sharpness: float
+    ) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Return the neighbours' summed targets and votes, and the doubt in them."""
         votes = closeness(distances, sharpness) * self._weight[found]
         reach = distances[:, -1:] / self._usual_reach if self._usual_reach else 1.0
-        doubt = smoothing * reach**self._distrust
-        totals = self._totals(found, votes) + doubt * self._mean
-        return totals / (votes.sum(axis=1, keepdims=True) + doubt)
+        n_votes = votes.sum(axis=1, keepdims=True)
+        return self._totals(found, votes), n_votes, reach**self._distrust
+
+    def _average(
+        self, totals: np.ndarray, n_votes: np.ndarray, doubt: Any, smoothing: float
+    ) -> np.ndarray:
+        return (totals + smoothing * doubt * self._mean) / (n_votes + smoothing * doubt)
 
     def _predict(self, X: Any) -> np.ndarray:
         self._check_fitted()
@@ -130,7 +131,8 @@ class _Nearby(Ensemble):
             table = dense_columns(X[rows], self._columns) - self._origin
             points = (table @ self.projection_).clip(-_FARTHEST, _FARTHEST)
             near = nearest(self._references, points, min(_NEIGHBORS, len(self._y)))
-            predictions[rows] = self._average(*near, self.sharpness_, self.smoothing_)
+            poll = self._poll(*near, self.sharpness_)
+            predictions[rows] = self._average(*poll, self.smoothing_)
 
         run_blocks(predict, blocks(X.shape[0], 1024), None)
         return predictions

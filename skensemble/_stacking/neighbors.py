@@ -32,15 +32,16 @@ def learn_projection(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _gradient_products(X: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    X = X / (np.sqrt(2 * X.var(axis=0).sum()) or 1)
-    norms = np.square(X).sum(axis=1)
-    distances = np.sqrt((norms + norms[:, None] - 2 * X @ X.T).clip(0))
-    kernel = np.exp(-distances / _BANDWIDTH)
-    factor = linalg.cho_factor(kernel + _RIDGE * np.eye(len(X)))
-    slopes = kernel / distances.clip(0.01)
-    np.fill_diagonal(slopes, 0)
+    X = (X / (np.sqrt(2 * X.var(axis=0).sum()) or 1)).astype(np.float32)
+    norms, diagonal = np.square(X).sum(axis=1), np.diag_indices(len(X))
+    distances = np.sqrt(np.maximum(norms + norms[:, None] - 2 * X @ X.T, 0))
+    kernel = np.exp(distances / -_BANDWIDTH)
+    slopes = kernel / np.maximum(distances, 0.01)
+    slopes[diagonal], kernel[diagonal] = 0, 1 + _RIDGE
+    factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+    targets = (targets - targets.mean(axis=0)).astype(np.float32)
     products = np.zeros((X.shape[1], X.shape[1]))
-    for duals in linalg.cho_solve(factor, targets - targets.mean(axis=0)).T:
+    for duals in linalg.cho_solve(factor, targets, check_finite=False).T:
         if duals.any():
             checkpoint()
             gradients = slopes @ (duals[:, None] * X) - (slopes @ duals)[:, None] * X

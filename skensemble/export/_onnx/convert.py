@@ -19,6 +19,8 @@ from sklearn.preprocessing import (
 )
 
 from ... import (
+    CrossedClassifier,
+    CrossedRegressor,
     LinearBlend,
     ProbabilityBlend,
     RidgeRegressor,
@@ -191,6 +193,8 @@ def _each_label(graph: Graph, model: Any, table: Table, method: str) -> Answer:
 _SCALERS = StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler
 _ENCODERS = OneHotEncoder, OrdinalEncoder, TargetEncoder
 _MODELS: dict[type, Callable[[Graph, Any, Table, str], Answer]] = {
+    CrossedClassifier: models.crossed,
+    CrossedRegressor: models.crossed,
     TreeEnsemble: models.tree_model,
     GradientBoostingQuantile: quantiles.median,
     SeedEnsembleLogisticRegression: models.logistic,

@@ -11,6 +11,8 @@ from .graph import SIGNS, Answer, Graph, Tensor, interpolate
 from .tables import Table, as_table, numbers, read, read_features
 from .trees import sum_trees
 
+_OPERATIONS = {"+": "Add", "-": "Sub", "*": "Mul", "/": "Div"}
+
 
 def _sigmoid(scores: Tensor) -> Tensor:
     return 1.0 / (scores.apply("Neg").apply("Exp") + 1.0)
@@ -27,7 +29,33 @@ _LINKS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def tree_model(graph: Graph, model: Any, table: Table, method: str) -> Answer:
     """Convert a forest, a booster or AdaBoost."""
-    total = sum_trees(*read_features(graph, model, table, model._bins[0]), model)
+    return _trees(
+        graph, model, read_features(graph, model, table, model._bins[0]), method
+    )
+
+
+def crossed(graph: Graph, model: Any, table: Table, method: str) -> Answer:
+    """Convert a booster that also sees crosses of its columns."""
+    features, columns = read_features(graph, model, table, np.arange(len(table)))
+    added = [
+        features.columns(columns[[j]]).apply(
+            _OPERATIONS[how], features.columns(columns[[k]]) * by
+        )
+        for j, how, by, k in model._crosses
+    ]
+    columns = np.append(columns, len(table) + np.arange(len(added)))
+    answer = _trees(
+        graph, model.booster_, (graph.join([features, *added]), columns), method
+    )
+    if hasattr(model, "bounds_"):
+        return Answer(answer.values.clip(*model.bounds_))
+    return answer
+
+
+def _trees(
+    graph: Graph, model: Any, features: tuple[Tensor, np.ndarray], method: str
+) -> Answer:
+    total = sum_trees(*features, model)
     mean = total / float(len(getattr(model, "seeds_", [0])))
     codes, votes = None, holds_votes(model)
     if hasattr(model, "classes_") and model._n_outputs > model.n_targets_:
