@@ -25,6 +25,8 @@ SUITES = [
     "grid",
     "metrics",
     "calibration",
+    "explaining",
+    "importance_coverage",
     "sweep",
     "startup",
     "cuda",

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import export, metrics
+    from . import export, inspection, metrics
     from ._adaboost.estimator import AdaBoostStump
     from ._bagging.estimators import BaggingTree, BaggingTreeRegressor
     from ._boosting.estimators import (
@@ -65,6 +65,7 @@ __all__ = [
     "SeedEnsembleLogisticRegressionCV",
     "TableEncoder",
     "export",
+    "inspection",
     "metrics",
 ]
 

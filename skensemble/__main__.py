@@ -65,8 +65,17 @@ def _exercise(model: Any, X: Any, y: np.ndarray) -> None:
             getattr(fitted, name)(X[:1])
 
 
+def _explain() -> None:
+    """Reach the kernels of `inspection`, of which one needs large trees."""
+    X = np.random.default_rng(0).standard_normal((10 * _N_ROWS, 2))
+    y = np.arange(len(X)) % 2
+    model = skensemble.BaggingTree(2).fit(X, y)
+    skensemble.inspection.shap_values(model, X[:1])
+    skensemble.inspection.feature_importance(model, X, y, scoring="roc_auc")
+
+
 def compile_kernels() -> None:
-    """Fit every kind of model to small tables, and predict with it."""
+    """Fit every kind of model to small tables, predict with it, and explain one."""
     for model in _models():
         start = time.perf_counter()
         for X in _tables():
@@ -75,6 +84,9 @@ def compile_kernels() -> None:
         print(
             f"{type(model).__name__}: {time.perf_counter() - start:.0f} s", flush=True
         )
+    start = time.perf_counter()
+    _explain()
+    print(f"inspection: {time.perf_counter() - start:.0f} s")
 
 
 def main() -> None:

@@ -163,7 +163,7 @@ def test_users_text_stays_text_in_html(model):
 
 
 def public_callables():
-    for module in (sk, sk.metrics, sk.export):
+    for module in (sk, sk.metrics, sk.inspection, sk.export):
         for name in module.__all__:
             if not callable(item := getattr(module, name)):
                 continue

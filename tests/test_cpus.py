@@ -19,6 +19,8 @@ TESTS = [
     "tree/test_binning.py",
     "tree/test_prediction.py",
     "simd/test_vector.py",
+    "inspection/test_shap.py::test_values_are_shapleys_on_a_raw_frame_with_weights",
+    "inspection/test_importance.py::test_large_trees_are_walked_again_where_it_matters",
     "tree/test_sparse.py::test_a_tree_is_as_good_as_scikit_learns",
     "tree/test_sparse.py::test_losses_are_those_of_the_predictions",
     "boosting/test_estimators.py::test_deterministic_settings_are_hist_gradient_boosting",

@@ -14,12 +14,14 @@ FAMILIES = {"_adaboost", "_bagging", "_boosting", "_linear"}
 FAMILIES |= {"_quantiles", "_seeds", "_stacking"}
 # These take other families' estimators, by their public names.
 BORROWERS = {"_quantiles.centres", "_quantiles.forests", "_stacking.defaults"}
+BORROWERS |= {"inspection._terms"}
 BELOW = ["_tree", "_core", "_inputs", "_simd"]
 # Each room, with the rooms that it may import.
 ALLOWED = {room: BELOW[k + 1 :] for k, room in enumerate(BELOW)}
 ALLOWED |= dict.fromkeys([*FAMILIES, "export"], BELOW) | {"metrics": BELOW[1:]}
 # These follow the families' predictions step by step.
 CONVERTERS = {"convert", "models", "outputs", "quantiles"}
+ALLOWED["inspection"] = ["metrics", *BELOW]
 LOOPS = [
     "_adaboost.booster",
     "_adaboost.real",

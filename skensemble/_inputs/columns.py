@@ -122,7 +122,7 @@ def _factorize(items: list[Any], name: Any) -> tuple[np.ndarray, list[Any]]:
         codes = [positions.setdefault(item, len(positions)) for item in items]
     except TypeError as error:
         raise _unhashable(name, error) from None
-    present = np.array([not _is_missing(item) for item in positions], bool)
+    present = np.array([not is_missing(item) for item in positions], bool)
     renumbered = np.where(present, np.cumsum(present) - 1, -1)
     kept = [item for item, is_kept in zip(positions, present, strict=True) if is_kept]
     return renumbered[codes], kept
@@ -134,7 +134,8 @@ def _unhashable(name: Any, error: TypeError) -> TypeError:
     )
 
 
-def _is_missing(item: Any) -> bool:
+def is_missing(item: Any) -> bool:
+    """Tell whether an object is None, NaN, NaT or NA."""
     # pandas.NA answers a comparison with NA.
     return item is None or not ((same := item == item) is True or same is np.True_)
 

@@ -208,12 +208,13 @@ def read_columns(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Sequence[
     """Check a table's shape and names. Return it with its columns' names."""
     refuse_lazy(X)
     if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        _check_shape(estimator, X, frame.shape, reset)
-        names = frame.columns
         if not nw.dependencies.is_pandas_dataframe(X):
+            frame = nw.from_native(X, eager_only=True)
+            _check_shape(estimator, X, frame.shape, reset)
+            names = frame.columns
             return Columns(map(columns.read_series, frame.iter_columns(), names)), names
-        first, *others = X.dtypes
+        _check_shape(estimator, X, X.shape, reset)
+        names, (first, *others) = X.columns.tolist(), X.dtypes
         is_plain = isinstance(first, np.dtype) and first.kind in "biuf"
         if is_plain and all(dtype is first for dtype in others):
             return columns.narrowed(np.asarray(X)), names  # usually a view

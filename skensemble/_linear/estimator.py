@@ -232,6 +232,10 @@ class SeedEnsembleLogisticRegression(LogisticEnsemble):
         """Each member's intercepts, of shape (n_seeds, n_outputs)."""
         return self._unpacked()[-1].T
 
+    @property
+    def _training_means(self) -> np.ndarray:
+        return Moments(*Seen(*self._seen).moments).mean
+
     def _probabilities(self, X: Any, average: bool) -> np.ndarray:
         self._check_fitted()
         X = check_numeric_table(self, X, reset=False)

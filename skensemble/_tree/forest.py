@@ -65,6 +65,18 @@ def one_tree(forest: Forest, k: int) -> Forest:
     return Forest._make([*(a[own] for a, own in parts), read_only(bounds - bounds[0])])
 
 
+def pick_trees(forest: Forest, trees: np.ndarray) -> Forest:
+    """Copy the trees with these numbers, into read-only arrays."""
+    sizes = forest.starts[trees + 1] - forest.starts[trees]
+    starts = np.cumsum(np.concatenate([np.zeros((1, 3), np.int64), sizes]), axis=0)
+    shifts = forest.starts[trees] - starts[:-1]
+    nodes, words, values = (
+        np.arange(starts[-1, k]) + shifts[:, k].repeat(sizes[:, k]) for k in range(3)
+    )
+    places = zip(forest, (nodes, nodes, words, values), strict=False)
+    return Forest(*map(read_only, [*(a.take(at, 0) for a, at in places), starts]))
+
+
 def join(forests: Sequence[Forest]) -> Forest:
     """Put forests end to end, in read-only arrays."""
     sizes = [forest.starts[1:] - forest.starts[:-1] for forest in forests]

@@ -61,7 +61,7 @@ def sum_for_few_rows(
     return scores
 
 
-def _sum_vector_trees(
+def sum_vector_trees(
     forest: Forest, bounds: Sequence[int], binned: np.ndarray, out: np.ndarray
 ) -> None:
     """Write sums of small trees of many outputs to `out`, (members, outputs, rows)."""
@@ -109,7 +109,7 @@ class Predictor:
             tabulated = tabulate_stumps(self.forest, self.binner.bins, self.n_outputs)
         elif is_batch and not self.one_output_a_tree and sizes.max() < 2 * MAX_SLOTS:
             self._in_blocks(
-                lambda part: _sum_vector_trees(
+                lambda part: sum_vector_trees(
                     self.forest, bounds, self.binner.block(part), out[..., part]
                 )
             )

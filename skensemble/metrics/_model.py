@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,37 +17,55 @@ from .._simd.arrays import blocks
 _CELLS_AT_ONCE = 2**24  # of the members' predictions: 128 MiB
 
 
-class Model:
-    """The estimator that predicts, and the transformers that lead to it."""
+class Unwrapped(NamedTuple):
+    """What lies inside pipelines, searches and frozen estimators."""
 
-    def __init__(self, model: Any) -> None:
-        self.outer = model
-        self.scoring: Any = None
-        """What a search around the model scores by."""
-        self._transformers: list[Any] = []
+    transformers: list[Any]
+    final: Any
+    scoring: Any
+    """What a search around the model scores by."""
+
+
+def unwrap(model: Any) -> Unwrapped:
+    """Find the estimator that predicts, and the transformers that lead to it."""
+    transformers, scoring = [], None
+    while True:
+        if isinstance(model, FrozenEstimator):
+            model = model.estimator
+        elif isinstance(model, Pipeline):
+            *steps, model = (step for _, step in model.steps)
+            transformers += [step for step in steps if _transforms(step)]
+        elif not hasattr(model, "cv_results_"):
+            break
+        elif hasattr(model, "best_estimator_"):
+            scoring = scoring or _scoring_of_search(model)
+            model = model.best_estimator_
+        elif getattr(model, "refit", True):
+            break
+        else:
+            raise ValueError(
+                "This search kept no model, as it was fitted with refit=False."
+            )
+    return Unwrapped(transformers, model, scoring)
+
+
+class Model:
+    """A fitted model. With `several_targets`, its labels count as numbers."""
+
+    def __init__(self, model: Any, *, several_targets: bool = False) -> None:
         check_is_fitted(model)
-        while isinstance(model, Pipeline) or hasattr(model, "cv_results_"):
-            if isinstance(model, Pipeline):
-                *steps, model = (step for _, step in model.steps)
-                self._transformers += [s for s in steps if _transforms(s)]
-            elif hasattr(model, "best_estimator_"):
-                self.scoring = self.scoring or _scoring_of_search(model)
-                model = model.best_estimator_
-            elif getattr(model, "refit", True):
-                break
-            else:
-                raise ValueError(
-                    "This search kept no model, as it was fitted with refit=False."
-                )
+        self.outer = model
+        self.transformers, model, self.scoring = unwrap(model)
         self.final = model
         self.name = type(model).__name__
-        if getattr(model, "n_targets_", 1) > 1:
+        if getattr(model, "n_targets_", 1) > 1 and not several_targets:
             raise ValueError(
                 f"skensemble.metrics takes models of one target, and this {self.name} "
                 f"has {model.n_targets_}. Pass one column of y and of its predictions "
                 "to prediction_score_interval."
             )
-        self.classes = np.asarray(model.classes_) if is_classifier(model) else None
+        has_classes = is_classifier(model) and not several_targets
+        self.classes = np.asarray(model.classes_) if has_classes else None
         self.n_seeds = len(model.seeds_) if self.has("seeds_", "predict_members") else 0
         self.member = "tree" if getattr(model, "members_are_trees", False) else "seed"
 
@@ -56,7 +75,7 @@ class Model:
 
     def transform(self, X: Any) -> Any:
         """Return the table that the estimator sees."""
-        for transformer in self._transformers:
+        for transformer in self.transformers:
             X = transformer.transform(X)
         return X
 

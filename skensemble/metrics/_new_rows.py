@@ -85,7 +85,7 @@ def score_interval(
         limits=replicates.scorer.limits(),
         bias=find_bias(replicates.scorer, units),
     )
-    return _interval(found, confidence, scoring, of, [model], units)
+    return describe_estimate(found, confidence, scoring, of, [model], units)
 
 
 def _require_members(model: Model) -> None:
@@ -94,7 +94,7 @@ def _require_members(model: Model) -> None:
         raise ValueError('of="member" needs at least two seeds; raise n_seeds.')
 
 
-def _interval(
+def describe_estimate(
     found: Estimate,
     confidence: float,
     scoring: Any,
@@ -102,14 +102,14 @@ def _interval(
     models: list[Model],
     units: Units,
 ) -> Interval:
-    """Bound an estimate, and say what it covers."""
+    """Bound an estimate, and say what it covers. `of` may also be "drop"."""
     score, seeded = name_scoring(scoring), [m for m in models if m.n_seeds > 1]
     kinds = list(dict.fromkeys(m.member for m in seeded))
     member = kinds[0] if len(kinds) == 1 else "member" if kinds else "seed"
     source = f"{units.count:,} {'rows' if units.groups is None else 'groups'}"
     if counts := dict.fromkeys(f"{m.n_seeds:,}" for m in seeded):
         source += f" and {' and '.join(counts)} {member}s"
-    whose = f"one {member}'s " if of == "member" else ""
+    whose = {"member": f"one {member}'s ", "drop": "the drop in "}.get(of, "")
     covers = f"for {whose}{score} on new rows, from {source}"
     if found.unseen.undefined:
         covers = (
@@ -189,7 +189,7 @@ def compare(
     found = _estimate_difference(models, sample, units, scoring, of)
     if a is b:  # other models that agree on every test row may differ on new ones
         found = found._replace(unseen=Unseen())
-    difference = _interval(found, confidence, scoring, of, models, units)
+    difference = describe_estimate(found, confidence, scoring, of, models, units)
     if a is b:
         return Comparison(difference, 1.0, "equivalent", tolerance)
     return judge(difference, found.pvalue(), tolerance)

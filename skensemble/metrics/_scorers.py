@@ -140,8 +140,12 @@ class _Scorer:
 class FormulaScorer(_Scorer):
     """Scores each version by a formula, from one pass of predictions."""
 
-    def __init__(self, formula: Formula, versions: Whole, sample: Sample) -> None:
+    def __init__(
+        self, formula: Formula, versions: Whole, sample: Sample, truth: Any = None
+    ) -> None:
         super().__init__(versions, sample)
+        if truth is not None:  # another scorer has read the same target
+            self.truth = truth
         self.formula, self.weight = formula, sample.shares
         self.method = versions.method_for(formula.output)
         self._check_classes()

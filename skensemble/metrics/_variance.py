@@ -192,6 +192,8 @@ def analyze(replicates: Replicates) -> Variation:
     """Split the variation, holding only one version's deviations at a time."""
     versions, evaluate = replicates.scorer.versions, replicates.evaluate
     score, deviations = evaluate(0)
+    if (n := versions.n_versions) == 1:
+        return Variation(score, deviations, [])
     if isinstance(versions, Blends):
         totals = np.zeros(2)
         for k in range(1, versions.n_versions, 2):
@@ -203,8 +205,6 @@ def analyze(replicates: Replicates) -> Variation:
         )
         seeds = SeedVariance(of_scores, interaction, versions.n_contrasts)
         return Variation(score, deviations, [seeds])
-    if (n := versions.n_versions) == 1:
-        return Variation(score, deviations, [])
     # Sums are taken around the first member, which keeps them precise.
     offsets, total, squares = np.zeros(n), np.zeros_like(deviations), 0.0
     for k in range(1, n):

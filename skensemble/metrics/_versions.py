@@ -86,7 +86,7 @@ class Whole:
         """Turn labels into codes, and a one-column prediction into a flat one."""
         if method != "predict":
             return values
-        values = values.reshape(values.shape[:2])
+        values = values[..., 0] if values.shape[2:] == (1,) else values
         return values if self.model.classes is None else self.model.encode(values)
 
 

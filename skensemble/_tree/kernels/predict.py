@@ -96,19 +96,11 @@ def _fetch(
 
 
 @helper
-def _walk(
-    tree: TreeView,
-    bins: np.ndarray,
-    start: int,
-    n: int,
-    scratch: WalkScratch,
-    leaves: np.ndarray,
+def walk_on(
+    tree: TreeView, bins: np.ndarray, start: int, n: int, scratch: WalkScratch
 ) -> None:
-    """Step `n` rows down a level at a time, setting aside those that reach a leaf."""
+    """Step the `n` walking rows down a level at a time, until all have arrived."""
     walking, at_sets, arrived = scratch.lists[0], scratch.lists[1], scratch.lists[2]
-    for k in range(0, n, LANES):
-        store(walking[0], k, iota(LANES) + k)
-        store(walking[1], k, splat(np.int32(0), LANES))
     n_walking, n_arrived = n, 0
     while n_walking:
         _fetch(tree.nodes, bins, start, n_walking, scratch)
@@ -128,6 +120,23 @@ def _walk(
             walking[0, to] = own
             walking[1, to] = _step(tree, bins, start + own, at_sets[1, k])
         n_walking = kept + n_at_sets
+
+
+@inline
+def _walk(
+    tree: TreeView,
+    bins: np.ndarray,
+    start: int,
+    n: int,
+    scratch: WalkScratch,
+    leaves: np.ndarray,
+) -> None:
+    """Walk `n` rows from the root to their leaves."""
+    walking, arrived = scratch.lists[0], scratch.lists[2]
+    for k in range(0, n, LANES):
+        store(walking[0], k, iota(LANES) + k)
+        store(walking[1], k, splat(np.int32(0), LANES))
+    walk_on(tree, bins, start, n, scratch)
     for k in range(n):
         leaves[np.uint64(arrived[0, k])] = arrived[1, k]
 
