@@ -16,7 +16,7 @@ from .tables import real_tables
 
 # training rows, columns, form, classes
 SHAPES = [(6_000, 5, "float64", 0), (6_000, 20, "frame", 2), (3_000, 16, "float32", 4)]
-N_ROWS = 3_000
+N_TRAINING, N_ROWS = 6_000, 3_000
 
 
 def some_rows(table, n_rows):
@@ -93,6 +93,7 @@ def run(options):
     for table in (*made_up, *real_tables(options)):
         if not options.wants(table.name):
             continue
+        table = table._replace(X=table.X[:N_TRAINING], y=table.y[:N_TRAINING])
         for n_threads in options.threads:
             ours = boosting.alike(table, n_threads)
             if not table.is_regression:  # one tree for all classes, as CatBoost has

@@ -87,6 +87,23 @@ def test_a_loss_with_a_link_and_seeds_of_unequal_length():
     assert_allclose(means(feature_importance(model, X, y)), slow_means(model, X, y))
 
 
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_model_that_uses_no_column(kind):
+    model = seeded(kind, 2).fit(np.ones((10, 2)), np.arange(10) % 2)
+    found = feature_importance(model, numbers(10, 2)[0], np.arange(10) % 2)
+    assert means(found) == [0, 0]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_default_booster_and_real_stumps(n_classes):
+    X, y = mixed(300)
+    y, options = as_classes(y, n_classes), {"scoring": "neg_log_loss", "n_repeats": 3}
+    booster = sk.GradientBoostingLogistic(random_state=0)
+    for model in (booster, sk.AdaBoostStump(9, algorithm="real")):
+        found = feature_importance(model.fit(X, y), X, y, **options)
+        assert_allclose(means(found), slow_means(model, X, y, **options), 1e-6, 1e-10)
+
+
 def test_a_wide_sparse_table():
     X = sparse.random_array((300, 200), density=0.02, format="csr", rng=0)
     y = X[:, :5].sum(axis=1)

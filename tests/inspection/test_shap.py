@@ -107,6 +107,14 @@ def test_a_category_of_many_levels_is_one_player():
     assert_exact(model, X[:20])
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_real_stumps_and_one_tree_of_a_forest(n_classes):
+    X, y = mixed(200)
+    y = as_classes(y, n_classes)
+    assert_exact(sk.AdaBoostStump(9, algorithm="real").fit(X, y), X[:9])
+    assert_exact(sk.BaggingTree(3).fit(X, y).estimators_[1], X[:9])
+
+
 def test_seeds_that_stop_at_different_rounds():
     X, y = mixed(150)
     model = sk.GradientBoostingSquared(max_depth=2, random_state=0).fit(X, y)
