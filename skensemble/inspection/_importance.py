@@ -152,5 +152,7 @@ def _of_trees(
 
 def _each_column(drops: Drops, n_jobs: int) -> tuple[float, list[Estimate]]:
     columns = range(count_columns(drops.sample.X))
+    if n_jobs == 1:  # outside a pool, the model keeps its own threads
+        return drops.score, list(map(drops.of_column, columns))
     with Workers(n_jobs) as workers:
         return drops.score, workers.map(drops.of_column, columns)

@@ -104,6 +104,24 @@ def test_a_default_booster_and_real_stumps(n_classes):
         assert_allclose(means(found), slow_means(model, X, y, **options), 1e-6, 1e-10)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        sk.SeedEnsemble(sk.BaggingTree(3), n_seeds=3),
+        sk.SeedEnsembleLogisticRegression(3),
+        sk.CVStacking([("forest", sk.BaggingTree(3))], cv=2),
+        sk.GradientBoostingQuantile(5),
+    ],
+)
+def test_models_that_are_made_of_others(model):
+    X, y = numbers(100)
+    y = as_classes(y, 2 * is_classifier(model))
+    model.set_params(random_state=0).fit(X, y)
+    found = feature_importance(model, X, y, n_repeats=3)
+    assert_allclose(means(found), slow_means(model, X, y, n_repeats=3), atol=1e-9)
+    assert found.important[0] == "x0"
+
+
 def test_a_wide_sparse_table():
     X = sparse.random_array((300, 200), density=0.02, format="csr", rng=0)
     y = X[:, :5].sum(axis=1)
