@@ -37,7 +37,7 @@ _NO_TREES = Forest(
 )
 
 
-class Cuts(NamedTuple):
+class NodeTests(NamedTuple):
     """Tests of a value against a threshold. Those of one node ascend."""
 
     node: np.ndarray
@@ -116,25 +116,25 @@ def _check_depth(forest: Forest, roots: np.ndarray, n_cuts: np.ndarray) -> None:
         )
 
 
-def _find_cuts(forest: Forest, bins: Bins) -> Cuts:
+def _find_cuts(forest: Forest, bins: Bins) -> NodeTests:
     splits, columns, set_starts = find_splits(forest)
     is_set = set_starts >= 0
     column, last_left, missing = decode(forest.nodes[splits[~is_set], RULE])
     # Where only missing values go left, all others go right, up to infinity.
     side = last_left == 0
     threshold = np.where(side, np.inf, find_thresholds(bins, column, last_left))
-    parts = [Cuts(splits[~is_set], column, threshold, side, missing)]
+    parts = [NodeTests(splits[~is_set], column, threshold, side, missing)]
     for own in np.unique(columns[is_set]):
         chosen = is_set & (columns == own)
         parts.append(_cut_sets(forest, bins, own, splits[chosen], set_starts[chosen]))
     cuts = [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
     order = np.argsort(cuts[0], kind="stable")
-    return Cuts(*(array[order] for array in cuts))
+    return NodeTests(*(array[order] for array in cuts))
 
 
 def _cut_sets(
     forest: Forest, bins: Bins, column: int, nodes: np.ndarray, starts: np.ndarray
-) -> Cuts:
+) -> NodeTests:
     """Cut the level sets of one column wherever the next bin goes the other way."""
     edges = bins.edges[bins.edge_starts[column] : bins.edge_starts[column + 1]]
     n_bins = len(edges) + 2
@@ -142,7 +142,7 @@ def _cut_sets(
     sides = np.unpackbits(words.view(np.uint8), axis=1, count=n_bins, bitorder="little")
     changes = sides[:, 1:-1] != sides[:, 2:]
     which, edge = np.nonzero(np.column_stack([changes, ~changes.any(axis=1)]))
-    return Cuts(
+    return NodeTests(
         nodes[which],
         np.full(len(which), column),
         np.append(edges, np.inf)[edge],
@@ -152,7 +152,7 @@ def _cut_sets(
 
 
 def _nodes(
-    forest: Forest, trees: np.ndarray, cuts: Cuts, features: np.ndarray
+    forest: Forest, trees: np.ndarray, cuts: NodeTests, features: np.ndarray
 ) -> tuple[dict[str, Any], np.ndarray]:
     """Return the operator's attributes of nodes, and each of ours' number there."""
     n_cuts = np.bincount(cuts.node, minlength=len(trees))
