@@ -42,10 +42,8 @@ def as_codes(model, table):
     return Entry(model, convert(table.X), convert(table.X_test))
 
 
-def catboost(table, **settings):
-    """Return CatBoost, which takes no missing value in a categorical column."""
-    from catboost import CatBoostClassifier, CatBoostRegressor
-
+def with_text_levels(model, table):
+    """Give a model categories as text, with a level for missing values."""
     names = categorical_columns(table.X)
 
     def convert(X):
@@ -55,10 +53,24 @@ def catboost(table, **settings):
             else X
         )
 
-    model = (CatBoostRegressor if table.is_regression else CatBoostClassifier)(
-        cat_features=names, verbose=0, allow_writing_files=False, **settings
-    )
     return Entry(model, convert(table.X), convert(table.X_test))
+
+
+def catboost(table, **settings):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    kind = CatBoostRegressor if table.is_regression else CatBoostClassifier
+    names = categorical_columns(table.X)
+    model = kind(cat_features=names, verbose=0, allow_writing_files=False, **settings)
+    return with_text_levels(model, table)
+
+
+def chimeraboost(table, **settings):
+    from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
+
+    kind = ChimeraBoostRegressor if table.is_regression else ChimeraBoostClassifier
+    positions = [table.X.columns.get_loc(n) for n in categorical_columns(table.X)]
+    return with_text_levels(kind(cat_features=positions or None, **settings), table)
 
 
 def lightgbm(table, **settings):

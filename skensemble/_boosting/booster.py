@@ -42,7 +42,7 @@ _LEAVES_PER_BATCH = 2**14
 _CELLS_PER_THREAD = 2**15
 _OVERSHOOT = 1.4  # a mean of seeds, refitted on all rows, overfits later than one seed
 _MANY_CUTS = 40  # more are too alike to add to a column's luck
-_LUCK = 1.2  # of a chance gain, each time that the cuts grow e-fold
+_LUCK = 1.0  # of a chance gain, each time that the cuts grow e-fold
 
 
 class Objective(NamedTuple):

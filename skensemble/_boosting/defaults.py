@@ -128,7 +128,7 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         l2=float(model.l2_regularization),
         subsample=float(model.subsample),
         n_candidates=n_candidates,
-        focus=_FOCUS * (model.max_features == "auto"),
+        focus=min(5 * size, _FOCUS) * (model.max_features == "auto"),
         n_groups=n_groups,
         n_trees=model._trees_a_round,
         constrained=constrained,

@@ -22,6 +22,7 @@ from .staircases import make_staircases
 from .terms import bin_weights, choose_terms
 
 _SHARE = 0.7  # of the linear model; trees add to a line more easily than they undo one
+_LEVEL_SHARE = 0.2  # trees follow levels exactly, and these often act only together
 _STEP_HEIGHT = 0.35  # of the noise: the steps' errors add about 1% to its variance
 _HEAVY = 10  # times the weight that nine rows in ten keep below
 
@@ -86,12 +87,13 @@ class LinearStart:
         rows, n_columns = self._at_baseline(weight), len(self.weights)
         baseline = rows.scores[:, 0].copy()
         shifts, slopes, saved = self.model.fit(rows)
-        effects = self.terms.effects(_SHARE * slopes, n_columns)
+        effects = self.terms.effects(slopes, n_columns)
         shares = self.weights / self.weights[0].sum()
         means = shares[:, None] @ effects
         effects -= means
+        effects *= np.where(self.data.categorical, _LEVEL_SHARE, _SHARE)[:, None, None]
         variances = np.einsum("cb,cbk,cbk->c", shares, effects, effects)
-        effects[0] += baseline + _SHARE * shifts + means.sum(axis=0)
+        effects[0] += baseline + _SHARE * (shifts + means.sum(axis=0))
 
         forest = self._as_trees(effects, recipe.n_trees, seed)
         # Rounds count a split's whole gain each time that they take a share of it.

@@ -8,7 +8,7 @@ from .._tree.kernels.binning import Binned, Bins
 
 _REACH = 4.0  # standard deviations, beyond which a value is clipped
 _RANK_SCALE = 0.6  # so that the penalty favours a straight line
-_MOST_FLAGS = 256
+_MOST_FLAGS = 40  # rarer levels are better left to the trees, which pool them
 _LARGEST = 1e300
 
 
