@@ -48,7 +48,7 @@ n_jobs : int or None, default=None
     "random_state": """random_state : int, RandomState or None, default=None
     The source of the members' seeds.""",
     "verbose": """verbose : int, default=0
-    Above 0, `fit` shows a progress bar. It needs the package ``rich``.""",
+    Above 0, `fit` shows a progress bar.""",
     "classes": """classes_ : ndarray of shape (n_classes,)
     The labels, sorted.""",
     "tree_attributes": """categories_ : list of length n_features

@@ -87,15 +87,8 @@ def _bar_for(estimator: Any) -> Any:
 
     The estimator's own callbacks, its clones and its pickles then never meet the bar.
     """
-    try:
-        bar = ProgressBar()
-    except ImportError as error:
-        raise ImportError(
-            "The progress bar needs the package rich. Install it with `pip install "
-            "rich`, or set verbose=0."
-        ) from error
     blank: Any = object.__new__(type(estimator))
-    return blank.set_callbacks(bar)
+    return blank.set_callbacks(ProgressBar())
 
 
 @with_callbacks

@@ -2,7 +2,6 @@
 
 import inspect
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -91,11 +90,3 @@ def test_a_failed_fit_frees_the_screen(capsys):
     capsys.readouterr()
     model.fit(X, y)
     assert bars(capsys) == ["RidgeRegressor"]
-
-
-def test_a_missing_package_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "rich", None)
-    model = sk.AdaBoostStump(3)
-    model.fit(*table_for(model))
-    with pytest.raises(ImportError, match="pip install rich"):
-        model.set_params(verbose=1).fit(*table_for(model))
