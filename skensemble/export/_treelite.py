@@ -59,7 +59,11 @@ def to_treelite(model: Any, *, sparse: bool | None = None) -> Any:
         trees = [_missing_as_zero(tree, codes) for tree in trees]
     width = trees[0].values.shape[1]
     by_class = width > 1 and model._one_output_a_tree and not holds_votes(model)
-    outputs = [k % width if by_class else -(width > 1) for k in range(len(trees))]
+    # A tree of one output has zeros for the others.
+    outputs = [
+        int(tree.values.any(axis=0).argmax()) if by_class else -(width > 1)
+        for tree in trees
+    ]
     task, link = "kRegressor", getattr(model, "_link", IDENTITY).name
     if width > model.n_targets_:
         task = "kMultiClf"
