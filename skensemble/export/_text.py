@@ -22,7 +22,8 @@ def to_text(
 
     A bagged tree's leaves hold its prediction. A booster's hold what the tree adds
     to its seed's score; trees go by seed, then round, then class if each has its own.
-    A seed with a linear start begins with a tree for each feature.
+    A seed with a linear start begins with a tree for each feature, class by class if
+    each has its own.
 
     Parameters
     ----------

@@ -8,9 +8,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
-from skensemble import AdaBoostStump, BaggingTreeRegressor, export
+from skensemble import (
+    AdaBoostStump,
+    BaggingTreeRegressor,
+    GradientBoostingLogistic,
+    GradientBoostingSquared,
+    export,
+)
 
 from ..tree_models import CASES, as_classes, mixed, numbers, output, prebinned, seeded
+from .serving import assert_serves
 
 every_case = pytest.mark.parametrize(("kind", "n_classes"), CASES)
 
@@ -193,3 +200,26 @@ def test_shap_on_a_path_of_many_features():
     assert_allclose(shap_totals(model, X, X[:5]), model.predict(X), atol=1e-4)
     model.set_params(max_depth=50).fit(X, 1.03 ** np.arange(120))
     assert_allclose(shap_totals(model, X), model.predict(X), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_classes", "options"),
+    [
+        (GradientBoostingSquared, 0, {}),
+        (GradientBoostingLogistic, 2, {}),
+        (GradientBoostingLogistic, 3, {"multi_strategy": "multi_output_tree"}),
+        (GradientBoostingLogistic, 3, {"multi_strategy": "one_output_per_tree"}),
+    ],
+)
+def test_every_export_has_a_linear_start(kind, n_classes, options):
+    X, y = numbers(200, 4)
+    X[::9, 0] = np.nan
+    model = seeded(kind, 3, n_seeds=2, init="linear", **options)
+    model.fit(X, as_classes(y, n_classes))
+    X[::7, 1] = np.nan
+    assert_treelite_agrees(model, X, X)
+    assert_serves(model, X)
+    scores = model.decision_function(X) if n_classes else model.predict(X)
+    assert_allclose(shap_totals(model, X, None), scores, atol=1e-9)
+    n_kinds = 3 if "one_output_per_tree" in options.values() else 1
+    assert export.to_text(model).count("tree ") == 2 * (4 + 3) * n_kinds
