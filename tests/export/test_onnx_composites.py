@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
@@ -300,6 +301,49 @@ def test_an_encoder_of_dates(unit):
     X, y = raw_table()
     X = pd.to_datetime(X["count"], unit="D").dt.as_unit(unit).dropna().to_frame()
     assert_serves(make_pipeline(OneHotEncoder(), forest()).fit(X, y[X.index]), X)
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_scaler_of_dates(unit, zone):
+    X = pd.date_range("2024", periods=50, unit=unit, tz=zone).to_frame(name="day")
+    assert_serves(make_pipeline(StandardScaler(), forest()).fit(X, range(50)), X)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "array"])
+@pytest.mark.parametrize(
+    "imputer",
+    [
+        "passthrough",
+        SimpleImputer(strategy="most_frequent", add_indicator=True),
+        SimpleImputer(strategy="constant"),
+        SimpleImputer(strategy="constant", missing_values=None),
+    ],
+    ids=str,
+)
+def test_none_in_text_is_not_nan(imputer, container):
+    has_nan = (
+        container != "polars" and getattr(imputer, "missing_values", 0) is not None
+    )
+    cells = np.array(["a", None, "b", None, np.nan if has_nan else "c"] * 9, object)
+    X = {
+        "pandas": lambda: pd.DataFrame({"word": cells}, dtype=object),
+        "polars": lambda: pl.DataFrame({"word": cells.tolist()}),
+        "array": lambda: cells[:, None],
+    }[container]()
+    for encoder in OneHotEncoder(), OrdinalEncoder(), "passthrough":
+        model = make_pipeline(imputer, encoder, forest())
+        assert_serves(model.fit(X, [1, 2, 3, 2, 5] * 9), X)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_a_column_transformer_picks_its_columns_by_name(container):
+    X, y = raw_table()
+    steps = by_column((StandardScaler(), ["x"]), (OrdinalEncoder(), ["shop"]))
+    model = make_pipeline(steps, forest()).fit(container(X), y)
+    assert_serves(model, container(X[["shop", "x"]].assign(more=1)))
+    with pytest.raises(ValueError, match="shop"):
+        export.onnx_inputs(model, container(X[["x"]]))
 
 
 def test_a_target_encoder_of_several_classes():

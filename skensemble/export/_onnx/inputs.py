@@ -1,8 +1,10 @@
 """A graph's inputs: which there are, and their values for a table."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
@@ -14,7 +16,7 @@ from ..._inputs.mixed import read_columns
 from ..._inputs.names import fitted_names
 from ..._tree.base import TreeEnsemble
 from .parts import at_end, branches, changes_nothing, steps_of, unwrapped
-from .readings import GAP, Reading, as_text, reading_of, unused
+from .readings import GAP, Given, Reading, as_text, reading_of, unused
 
 MATRIX = "X"
 OUTPUTS = LABEL, PROBABILITIES, QUANTILES, PREDICTION = (
@@ -112,13 +114,15 @@ class Inputs:
 
     def feed(self, X: Any) -> dict[str, np.ndarray]:
         """Check a table as the model does, and return each input's values."""
+        X = self._in_order(X)
         table, names = read_columns(self.first, X, reset=False)
         table = table.toarray() if sparse.issparse(table) else table
         n_rows, columns = table.shape[0], table if isinstance(table, list) else table.T
 
         def values(j: int, reading: Reading) -> np.ndarray:
             if reader := self.readers[j, reading]:
-                return reading.feed(*reader, columns[j], names[j])
+                given = Given(columns[j], names[j], partial(_cells, X, j))
+                return reading.feed(*reader, given)
             return np.full(n_rows, GAP if reading.is_text else np.nan, reading.dtype)
 
         if not self.is_matrix:
@@ -127,6 +131,25 @@ class Inputs:
         for j, reading in self.readers:
             matrix[:, j] = values(j, reading)
         return {MATRIX: matrix}
+
+    def _in_order(self, X: Any) -> Any:
+        """Pick columns by name where the model does. Dropped ones may be absent."""
+        names = list(getattr(self.first, "feature_names_in_", ()))
+        is_frame = nw.dependencies.is_into_dataframe(X)
+        if not (names and is_frame and isinstance(self.first, ColumnTransformer)):
+            return X
+        frame = nw.from_native(X, eager_only=True)
+        absent = set(names) - set(frame.columns)
+        if absent & {names[j] for j, _ in self.readers}:
+            return X  # for the usual error
+        blanks = (nw.lit(np.nan).alias(name) for name in absent)
+        return frame.with_columns(*blanks).select(names).to_native()
+
+
+def _cells(X: Any, j: int) -> np.ndarray:
+    if nw.dependencies.is_into_dataframe(X):
+        return nw.from_native(X, eager_only=True)[:, j].to_numpy()
+    return (X if isinstance(X, np.ndarray) else np.array(X, object))[:, j]
 
 
 def _needed(model: Any, n_columns: int) -> Sequence[Any]:

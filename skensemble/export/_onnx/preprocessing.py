@@ -14,12 +14,15 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder
 
 from ..._inputs.levels import plain
 from .graph import Graph, Tensor
-from .readings import GAP, as_text, reading_of
+from .readings import GAP, NONE, as_text, reading_of
 from .tables import Table, as_table, exact_positions, numbers, texts
 
 
-def _is_gap(text: Tensor, gap: str = GAP) -> Tensor:
-    return text.look_up(np.array([gap], object), [1]) > 0.0
+def _is_marked(text: Tensor, marker: Any) -> Tensor:
+    """Tell which cells hold an imputer's `missing_values`."""
+    keys = [GAP, NONE] if marker is None else [GAP]
+    keys = [marker] if isinstance(marker, str) else keys
+    return text.look_up(np.array(keys, object), np.ones(len(keys))) > 0.0
 
 
 def imputer(graph: Graph, step: Any, table: Table) -> Table:
@@ -29,7 +32,7 @@ def imputer(graph: Graph, step: Any, table: Table) -> Table:
     for k, fill in enumerate(step.statistics_):
         if (reading := reading_of(step, k)).is_text:
             column, fill = texts(table[k](reading), k), np.array(as_text(fill), object)
-            flags.append(_is_gap(column, marker if isinstance(marker, str) else GAP))
+            flags.append(_is_marked(column, marker))
         else:
             column, fill = numbers(graph, table, [k]), np.array(fill, float)
             is_number = isinstance(plain(marker), int | float) and marker == marker
@@ -84,17 +87,21 @@ def _codes(graph: Graph, step: Any, table: Table, k: int) -> Tensor:
     levels = list(step.categories_[k])
     n_present = sum(level is not None and level == level for level in levels)
     present = list(map(plain, levels[:n_present]))  # missing ones come last
+    unknown = float(len(levels))
+    # Of None and NaN, NaN comes last, and stands for a missing value if both are there.
+    gap = unknown - (n_present < len(levels))
     if (reading := reading_of(step, k)).is_text:
-        column = texts(table[k](reading), k)
-        keys = np.array(list(map(as_text, present)), object)
-        found, is_gap = column.look_up(keys, range(n_present)), _is_gap(column)
+        has_none = any(level is None for level in levels)
+        named = map(as_text, [*present, *[None] * has_none])
+        places = {GAP: gap} | {text: place for place, text in enumerate(named)}
+        keys = np.array(list(places), object)
+        found = texts(table[k](reading), k).look_up(keys, list(places.values()))
     else:
         column, order = numbers(graph, table, [k]), np.argsort(present)
         ranks = exact_positions(column, np.array(present, float)[order], -1.0)
         found = ranks.astype(np.int64).pick(np.append(order, np.nan))
-        is_gap = column.isnan()
-    others = is_gap.where(float(n_present), float(len(levels)))
-    return found.isnan().where(others, found).astype(np.int64)
+        found = column.isnan().where(gap, found)
+    return found.isnan().where(unknown, found).astype(np.int64)
 
 
 def _encode_levels(step: Any, k: int) -> Any:

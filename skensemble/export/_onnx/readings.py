@@ -4,7 +4,7 @@ A graph has an input for each column and reading. `Reading.feed` fills it so tha
 matches, which are all that a graph can make of text, give what `predict` does.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,11 +12,15 @@ import numpy as np
 
 from ..._core.base import Ensemble
 from ..._inputs.columns import Column, as_levels, as_numbers
+from ..._inputs.estimators import nested_estimators
 from ..._inputs.levels import plain
 from ..._inputs.mixed import read_column
+from ..._inputs.times import Times
 
 GAP = "<missing>"
 """Stands for missing text, as a tensor of strings has no null."""
+NONE = "<None>"
+"""Stands for None, which scikit-learn's imputers and encoders tell from NaN."""
 
 
 def unused(name: str, taken: Container[str]) -> str:
@@ -28,6 +32,8 @@ def unused(name: str, taken: Container[str]) -> str:
 
 def as_text(value: Any) -> str:
     """Write a level, a label or a name as text that UTF-8 can hold."""
+    if value is None:
+        return NONE
     if not isinstance(value, bytes):
         value = str(value).encode(errors="backslashreplace")
     return value.decode(errors="backslashreplace")
@@ -36,6 +42,15 @@ def as_text(value: Any) -> str:
 def is_exact(level: Any) -> bool:
     """Tell if a float64 can stand for a level."""
     return isinstance(level, float) or (isinstance(level, int) and abs(level) <= 2**53)
+
+
+class Given(NamedTuple):
+    """A column of the user's table."""
+
+    column: Column
+    name: Any
+    cells: Callable[[], np.ndarray]
+    """Returns it as the array that other libraries see."""
 
 
 class Reading(NamedTuple):
@@ -66,10 +81,11 @@ class Reading(NamedTuple):
             distinct[unused(text, distinct)] = None
         return np.array(list(distinct), object), np.append(positions, np.nan)
 
-    def feed(self, reader: Any, k: int, column: Column, name: Any) -> np.ndarray:
+    def feed(self, reader: Any, k: int, given: Given) -> np.ndarray:
         """Return the input for what is the column `k` of an estimator."""
         if not hasattr(reader, "_times"):
-            return self._feed_as_it_is(reader, column, name)
+            return self._feed_as_it_is(reader, given)
+        column, name, _ = given
         values = read_column(reader, k, column, name).astype(float)
         if self.levels is None:
             return values
@@ -81,11 +97,16 @@ class Reading(NamedTuple):
             return self.keys()[0][places]
         return np.array([*self.levels, np.nan], float)[places]
 
-    def _feed_as_it_is(self, reader: Any, column: Column, name: Any) -> np.ndarray:
+    def _feed_as_it_is(self, reader: Any, given: Given) -> np.ndarray:
+        column, name, cells = given
         if self.is_text:
             found = as_levels(column, name)
             texts = [as_text(plain(value)) for value in found.values]
-            return np.array([*texts, GAP], object)[found.codes]
+            values = np.array([*texts, GAP], object)[found.codes]
+            values[[cell is None for cell in cells()]] = NONE
+            return values
+        if isinstance(column, Times) and _counts_ticks(reader):
+            return cells().astype(float)
         values = as_numbers(column, name).astype(float)
         if isinstance(reader, Ensemble) and not np.isfinite(values).all():
             raise ValueError(
@@ -112,5 +133,11 @@ def _takes_text(step: Any, k: int) -> bool:
         levels = [plain(v) for v in step.categories_[k] if v is not None]
         return not all(map(is_exact, levels))
     if hasattr(step, "statistics_"):
-        return isinstance(step.statistics_[k], str)
+        return isinstance(step.statistics_[k], str | None)
     return hasattr(step, "vocabulary_")
+
+
+def _counts_ticks(reader: Any) -> bool:
+    """Tell if an estimator takes a time in its dtype's unit, as NumPy does."""
+    has_ours = any(isinstance(part, Ensemble) for part in nested_estimators(reader))
+    return not (has_ours or hasattr(reader, "categories_"))
