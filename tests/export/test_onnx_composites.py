@@ -23,12 +23,14 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TimeSeries
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
     TargetEncoder,
@@ -247,6 +249,8 @@ def test_only_other_libraries_parts_need_skl2onnx(monkeypatch):
         PCA(2),
         PolynomialFeatures(),
         KNNImputer(),
+        Binarizer(),
+        PowerTransformer(),
         SimpleImputer(missing_values=0, add_indicator=True),
         stack_of(forest(), kind=sk.CVStackingRegressor, passthrough=True),
     ],
@@ -258,6 +262,14 @@ def test_steps_on_numbers(step):
     X[::9, 1] = 0
     model = make_pipeline(step, sk.RidgeRegressor()).fit(X, y)
     assert_serves(model, X, tolerance=FLOAT32)
+
+
+def test_a_step_whose_graph_is_wrong_is_refused():
+    need_skl2onnx()
+    X, y = numbers()
+    X[:, 0] = 75 - np.abs(X[:, 0])  # its power is past float32's range
+    with pytest.raises(TypeError, match=r"'powertransformer'.*other results"):
+        export.to_onnx(make_pipeline(PowerTransformer(), forest()).fit(X, y))
 
 
 def raw_table(seed=0):

@@ -1,11 +1,13 @@
 """Other libraries' steps and members: skl2onnx converts each, and we splice it in."""
 
+import warnings
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import inliner
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.svm import SVC, LinearSVC, NuSVC
@@ -96,7 +98,7 @@ def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
 def _convert(
     part: Any, width: int, dtypes: list[Any], options: dict, opset: int
 ) -> tuple[onnx.ModelProto, Any]:
-    """Convert in the first dtype that ONNX Runtime can then load.
+    """Convert in the first dtype that ONNX Runtime can then load, and gets right.
 
     Many converters write float32 operators for float64 input, which shows only there.
     """
@@ -129,10 +131,30 @@ def _convert(
                 del function.opset_import[:]
                 function.opset_import.extend(converted.opset_import)
             converted = inliner.inline_local_functions(converted)
-            onnxruntime.InferenceSession(converted.SerializeToString(), quiet)
+            session = onnxruntime.InferenceSession(converted.SerializeToString(), quiet)
+            if dtype is not object and not hasattr(part, "predict"):
+                _check_step(part, session, width, dtype)
         except Exception as error:  # both libraries raise many kinds
             failure = error
         else:
             return converted, dtype
     first_line = str(failure).partition("\n")[0][:300].rstrip(".")
     raise refusal(part, f"skl2onnx fails on it ({first_line})") from failure
+
+
+def _check_step(step: Any, session: Any, width: int, dtype: Any) -> None:
+    """Compare a transformer with its graph, on rows of many sizes that it takes."""
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((8, width)) * np.logspace(-1, 2, 8)[:, None]
+    for probe in rows.astype(dtype), np.abs(rows).astype(dtype):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of names, and of overflow
+                wanted = step.transform(probe.astype(float))
+        except ValueError:
+            continue
+        wanted = wanted.toarray() if sparse.issparse(wanted) else np.asarray(wanted)
+        found = session.run(None, {"X": probe})[-1].reshape(wanted.shape)
+        is_held = np.abs(wanted) < np.finfo(dtype).max
+        found, wanted = found[is_held], wanted[is_held].astype(float)
+        if not np.allclose(found, wanted, 0.01, 0.01 * np.abs(wanted).max(initial=0)):
+            raise ValueError("its graph gives other results than its transform")
