@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.meta import Dataset, naming
+from .._inputs.indexing import take_rows
 from .._inputs.targets import class_codes
 from .folds import BaseModel
 
@@ -17,6 +18,7 @@ def check_prefit(members: list[BaseModel], data: Dataset) -> Dataset:
     for name, model, *_ in members:
         with naming(f"With cv='prefit', the base model {name!r} must be fitted"):
             check_is_fitted(model)
+        _check_targets(name, model, data)
         if is_classifier(model) and hasattr(model, "classes_"):
             known[name] = model.classes_
     if data.classes is None:
@@ -33,6 +35,17 @@ def check_prefit(members: list[BaseModel], data: Dataset) -> Dataset:
                 f"{np.asarray(own).tolist()}, but y has {data.classes.tolist()}."
             )
     return data._replace(classes=classes, y=class_codes(data.classes, classes)[data.y])
+
+
+def _check_targets(name: str, model: Any, data: Dataset) -> None:
+    """Two classes' probabilities have the shape of two labels', so ask `predict`."""
+    with naming(f"The base model {name!r} failed to predict"):
+        n_targets = np.prod(np.shape(model.predict(take_rows(data.X, slice(1)))))
+    if n_targets != data.y[0].size:
+        raise ValueError(
+            f"The base model {name!r} was fitted on {n_targets} column(s) of y, but y "
+            f"has {data.y[0].size}."
+        )
 
 
 def _holds(classes: np.ndarray, others: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -186,6 +187,14 @@ def test_rare_and_constant_labels(labels, with_ridge):
     proba, is_constant = stack.predict_proba(X[:8]), np.ptp(labels, axis=0) == 0
     assert_array_equal(proba[:, is_constant], labels[:, is_constant])
     assert_array_equal(stack.predict(X[:8]), proba > 0.5)
+
+
+@pytest.mark.parametrize("member", [sk.GradientBoostingLogistic(2), Ridge()], ids=str)
+def test_prefit_members_need_as_many_targets_as_y(member):
+    for old, new in permutations([LABELS[:, 0], LABELS[:, :2]]):
+        stack = CVStacking([("old", clone(member).fit(TABLE, old))], cv="prefit")
+        with pytest.raises(ValueError, match=r"'old' was fitted on . column"):
+            stack.fit(TABLE, new)
 
 
 def test_several_columns_of_classes_are_refused():
