@@ -178,7 +178,7 @@ class MetaEnsemble(Ensemble):
         tags = get_tags(self)
         if getattr(tags.classifier_tags, "multi_label", False) and count_targets(y) > 1:
             y = check_indicators(y, n_rows)
-            self.classes_ = [np.array([0, 1], y.dtype) for _ in y.T]
+            self.classes_ = np.array([[0, 1]] * y.shape[1], y.dtype)
             y = y.astype(np.intp)
         elif is_classifier(self):
             classes, y = encode_classes(y, n_rows, scaled, regressor)

@@ -155,8 +155,8 @@ class Stack(MetaEstimatorMixin, TransformerMixin, MetaEnsemble):
     @property
     def _n_labels(self) -> int:
         """The columns of y if it was a matrix of labels, or else 0."""
-        classes = getattr(self, "classes_", None)
-        return len(classes) if isinstance(classes, list) else 0
+        classes = getattr(self, "classes_", ())
+        return len(classes) if np.ndim(classes) == 2 else 0
 
     def _fit_members(self, job: StackFits, progress: Progress) -> list[np.ndarray]:
         """Set `estimators_`, and return their out-of-fold predictions."""

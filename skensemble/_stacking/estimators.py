@@ -99,7 +99,7 @@ class CVStacking(ClassifierMixin, Stack):
 
     $stack
     classes_ : ndarray of shape (n_classes,)
-        The labels. For a matrix of labels, a list with [0, 1] for each.
+        The labels. For a matrix of labels, a row [0, 1] for each.
     n_targets_ : int
         The number of columns of y. If there are several, each result has a column
         for each, and a model that takes one label is kept as a list of models.
@@ -122,7 +122,7 @@ class CVStacking(ClassifierMixin, Stack):
     @property
     def n_targets_(self) -> int:
         """The number of columns of y."""
-        return len(self.classes_) if isinstance(self.classes_, list) else 1
+        return len(self.classes_) if self.classes_.ndim == 2 else 1
 
     def _decode(self, values: np.ndarray) -> np.ndarray:
         """Turn what `predict` gave into the user's labels."""

@@ -197,6 +197,14 @@ def test_prefit_members_need_as_many_targets_as_y(member):
             stack.fit(TABLE, new)
 
 
+@pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
+def test_labels_in_cross_val_predict(method):
+    stack = CVStacking([("bayes", GaussianNB())], cv=2)
+    found = cross_val_predict(stack, TABLE, LABELS, cv=2, method=method)
+    stack.fit(TABLE[100:], LABELS[100:])
+    assert_allclose(found[:100], getattr(stack, method)(TABLE[:100]))
+
+
 def test_several_columns_of_classes_are_refused():
     with pytest.raises(ValueError, match="MultiOutputClassifier"):
         CVStacking(CLASSIFIERS).fit(TABLE, LABELS * [1, 2, 3])

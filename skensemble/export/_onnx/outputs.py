@@ -75,7 +75,7 @@ def _shaped(matrix: Tensor, dtype: Any, width: int) -> tuple[Tensor, Any, list[i
 
 def portable_classes(model: Any) -> np.ndarray:
     """Return the labels as numbers, flags or text. Each of several has 0 and 1."""
-    if isinstance(model.classes_, list):
+    if np.ndim(model.classes_) == 2:
         return model.classes_[0]
     if count_columns(model) > 1:
         return np.array([0, 1], model._label_type)
