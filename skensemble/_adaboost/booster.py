@@ -28,7 +28,7 @@ from .._tree.prediction import tabulate_stumps
 from .._tree.sparse import as_csr, is_sparse
 from .._tree.sparse_prediction import make_predictor
 from .._tree.training import TrainingSet, weight_in_rows
-from .calibration import Votes, calibrate, cross_validate
+from .calibration import Votes, calibrate, cross_validate, most_scale
 from .kernels import discrete, mh, sparse
 from .rounds import (
     CALIBRATION_ROWS,
@@ -42,6 +42,8 @@ from .sparse import sparse_state
 
 _ENOUGH_HELD_OUT = 1000
 _ROUNDS_PER_NOISE = 16
+_FEW_ROWS = 100
+"""Stumps separate fewer even if they are noise, so their training votes tell little."""
 
 
 class AdaBooster:
@@ -225,6 +227,8 @@ class AdaBooster:
         scale, shift = calibrate(
             trained, sizes, optimism, optimism * breadth, self._held_out_votes
         )
+        if rounds.n_rows < _FEW_ROWS and not shift.any():
+            scale = min(scale, most_scale(self._held_out_votes(may_shift=False), sizes))
         forest = rescale(forest, scale, shift)
         errors, weights = rounds.errors[:n].copy(), rounds.weights[:n].copy()
         # A stump that votes alike on both sides owes nothing to its feature.
@@ -254,11 +258,13 @@ class AdaBooster:
         weight = self.distinct.capped(self.weight[rows], 1 / COMMON)  # none may decide
         return Votes(scores, self.codes[rows], weight)
 
-    def _held_out_votes(self) -> Votes | None:
+    def _held_out_votes(self, may_shift: bool = True) -> Votes | None:
         if not self.latest["round"]:
             return None
         codes = self.training.target[self.distinct.first]
-        return cross_validate(self.distinct, codes, self._without, _ENOUGH_HELD_OUT)
+        return cross_validate(
+            self.distinct, codes, self._without, _ENOUGH_HELD_OUT, may_shift
+        )
 
     def _without(self, is_held: np.ndarray) -> Votes:
         """Boost again without some of the distinct rows, and return their votes."""

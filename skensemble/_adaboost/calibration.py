@@ -9,7 +9,9 @@ from .._inputs.rows import DistinctRows
 
 _MAX_STEPS = 30
 _LUCK = 1.5  # standard errors
-_FOLDS, _LEAST_FOR_FOLDS = 3, 30
+_FOLDS = 3
+_LEAST_FOR_FOLDS, _LEAST_FOR_A_SHIFT = 9, 30  # rows
+_LEEWAY = 2  # on a factor from held-out rows, which is too low for a strong effect
 _BEARABLE, _WORTH_A_SHIFT = 0.015, 0.005  # in log loss
 
 
@@ -49,17 +51,27 @@ def calibrate(
     return scale, prior - scale * mean
 
 
+def most_scale(votes: Votes | None, class_sizes: np.ndarray) -> float:
+    """Return the largest factor that held-out votes bear out, with no shift."""
+    if votes is None:
+        return np.inf
+    no_shift = np.zeros(len(class_sizes))
+    return _LEEWAY * _fit_scale(without_luck(votes), no_shift, class_sizes, 0)
+
+
 def cross_validate(
     rows: DistinctRows,
     codes: np.ndarray,
     without: Callable[[np.ndarray], Votes],
     enough: int,
+    may_shift: bool = True,
 ) -> Votes | None:
     """Hold out a third of the distinct rows in turn, until `enough` have votes.
 
-    `without` boosts again without the rows of a mask, and returns their votes.
+    `without` boosts again without the rows of a mask, and returns their votes. It
+    takes more rows if the votes `may_shift` the classes, and so change predictions.
     """
-    if len(codes) < _LEAST_FOR_FOLDS:
+    if len(codes) < (_LEAST_FOR_A_SHIFT if may_shift else _LEAST_FOR_FOLDS):
         return None
     # Classes are dealt out in turn. Twins, and a class's only row, always train.
     turns = np.argsort(np.argsort(codes, kind="stable")) % _FOLDS

@@ -131,3 +131,19 @@ def test_probabilities_on_a_noisy_table_beat_a_coin(shape):
     y = rng.logistic(size=len(X)) < 1.5 * X[:, 0]
     model = AdaBoostStump().fit(X[3000:], y[3000:])
     assert log_loss(y[:3000], model.predict_proba(X[:3000])) < np.log(2)
+
+
+@pytest.mark.parametrize("shape", [(20, 5), (50, 2), (50, 10), (50, 100)])
+def test_few_rows_of_noise_get_modest_probabilities(shape):
+    def loss(seed, effect):
+        rng = np.random.default_rng(seed)
+        X, y = (
+            rng.standard_normal((shape[0] + 500, shape[1])),
+            np.arange(shape[0] + 500) % 2,
+        )
+        X[:, 0] += effect * y
+        model = AdaBoostStump().fit(X[500:], y[500:])
+        return log_loss(y[:500], model.predict_proba(X[:500]))
+
+    assert np.mean([loss(seed, 0) for seed in range(8)]) < np.log(2) + 0.02
+    assert np.mean([loss(seed, 6) for seed in range(4)]) < 0.25
