@@ -9,6 +9,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
@@ -210,6 +211,7 @@ _STEPS: dict[type, Callable[[Graph, Any, Table], Table]] = {
     Stack: _stacked,
     Pipeline: lambda graph, model, table: _in_turn(graph, steps_of(model), table),
     ColumnTransformer: _by_column,
+    Binarizer: preprocessing.binarizer,
     SimpleImputer: preprocessing.imputer,
     **dict.fromkeys(_SCALERS, preprocessing.scaler),
     **dict.fromkeys(_ENCODERS, preprocessing.encoder),

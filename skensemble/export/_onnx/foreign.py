@@ -146,6 +146,7 @@ def _check_step(step: Any, session: Any, width: int, dtype: Any) -> None:
     """Compare a transformer with its graph, on rows of many sizes that it takes."""
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((8, width)) * np.logspace(-1, 2, 8)[:, None]
+    rows[0] = 0
     for probe in rows.astype(dtype), np.abs(rows).astype(dtype):
         try:
             with warnings.catch_warnings(action="ignore"):  # of names, and of overflow

@@ -62,6 +62,11 @@ def scaler(graph: Graph, step: Any, table: Table) -> Table:
     return as_table(values, len(table))
 
 
+def binarizer(graph: Graph, step: Any, table: Table) -> Table:
+    """Convert a `Binarizer`. skl2onnx's gives 1 on the threshold too."""
+    return as_table(numbers(graph, table) > float(step.threshold), len(table), bool)
+
+
 def encoder(graph: Graph, step: Any, table: Table) -> Table:
     """Convert a `OneHotEncoder`, an `OrdinalEncoder` or a `TargetEncoder`."""
     encoded: Table = []
