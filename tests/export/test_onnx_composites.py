@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
@@ -22,12 +23,14 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, TimeSeries
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
     TargetEncoder,
@@ -246,6 +249,8 @@ def test_only_other_libraries_parts_need_skl2onnx(monkeypatch):
         PCA(2),
         PolynomialFeatures(),
         KNNImputer(),
+        Binarizer(),
+        PowerTransformer(),
         SimpleImputer(missing_values=0, add_indicator=True),
         stack_of(forest(), kind=sk.CVStackingRegressor, passthrough=True),
     ],
@@ -257,6 +262,14 @@ def test_steps_on_numbers(step):
     X[::9, 1] = 0
     model = make_pipeline(step, sk.RidgeRegressor()).fit(X, y)
     assert_serves(model, X, tolerance=FLOAT32)
+
+
+def test_a_step_whose_graph_is_wrong_is_refused():
+    need_skl2onnx()
+    X, y = numbers()
+    X[:, 0] = 75 - np.abs(X[:, 0])  # its power is past float32's range
+    with pytest.raises(TypeError, match=r"'powertransformer'.*other results"):
+        export.to_onnx(make_pipeline(PowerTransformer(), forest()).fit(X, y))
 
 
 def raw_table(seed=0):
@@ -300,6 +313,49 @@ def test_an_encoder_of_dates(unit):
     X, y = raw_table()
     X = pd.to_datetime(X["count"], unit="D").dt.as_unit(unit).dropna().to_frame()
     assert_serves(make_pipeline(OneHotEncoder(), forest()).fit(X, y[X.index]), X)
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_scaler_of_dates(unit, zone):
+    X = pd.date_range("2024", periods=50, unit=unit, tz=zone).to_frame(name="day")
+    assert_serves(make_pipeline(StandardScaler(), forest()).fit(X, range(50)), X)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "array"])
+@pytest.mark.parametrize(
+    "imputer",
+    [
+        "passthrough",
+        SimpleImputer(strategy="most_frequent", add_indicator=True),
+        SimpleImputer(strategy="constant"),
+        SimpleImputer(strategy="constant", missing_values=None),
+    ],
+    ids=str,
+)
+def test_none_in_text_is_not_nan(imputer, container):
+    has_nan = (
+        container != "polars" and getattr(imputer, "missing_values", 0) is not None
+    )
+    cells = np.array(["a", None, "b", None, np.nan if has_nan else "c"] * 9, object)
+    X = {
+        "pandas": lambda: pd.DataFrame({"word": cells}, dtype=object),
+        "polars": lambda: pl.DataFrame({"word": cells.tolist()}),
+        "array": lambda: cells[:, None],
+    }[container]()
+    for encoder in OneHotEncoder(), OrdinalEncoder(), "passthrough":
+        model = make_pipeline(imputer, encoder, forest())
+        assert_serves(model.fit(X, [1, 2, 3, 2, 5] * 9), X)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_a_column_transformer_picks_its_columns_by_name(container):
+    X, y = raw_table()
+    steps = by_column((StandardScaler(), ["x"]), (OrdinalEncoder(), ["shop"]))
+    model = make_pipeline(steps, forest()).fit(container(X), y)
+    assert_serves(model, container(X[["shop", "x"]].assign(more=1)))
+    with pytest.raises(ValueError, match="shop"):
+        export.onnx_inputs(model, container(X[["x"]]))
 
 
 def test_a_target_encoder_of_several_classes():
