@@ -24,7 +24,7 @@ def small_models():
         sk.SeedEnsemble(sk.BaggingTreeRegressor(3, max_depth=4), n_seeds=2, **seeded),
         *(
             stack(cv=3, **seeded).set_params(
-                boosting__n_estimators=9, forest__n_estimators=4
+                boosting__n_estimators=9, forest__n_estimators=4, crossed__n_seeds=1
             )
             for stack in (sk.CVStacking, sk.CVStackingRegressor)
         ),

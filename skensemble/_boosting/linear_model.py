@@ -50,6 +50,9 @@ class LinearModel:
         self.noise = np.sqrt(left[best] / hessians.sum())
         self.knee = _KNEE * np.sqrt(left[best] / residuals.size / penalties[best])
         self.penalty = penalties[best] * np.hypot(1, 1 / _KNEE)
+        if len(residuals) > 1 and len(rows.target) == len(rows.weight):
+            # That step overstates the slopes of a class, the more the rarer it is.
+            self.penalty *= len(residuals) / 2
         self.unit = np.sqrt(total) or 1.0
         self.to_slopes = axes * (self.unit / np.sqrt(curvatures[best]))
         self.to_shifts = self.unit / np.sqrt(hessians.sum())

@@ -158,7 +158,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         X, y, weight = _weighted_rows(X, check_target(y, len(X)), sample_weight)
         codes = self._learn_classes(X, y)
         counts = _as_counts(X, codes, tempered(weight, codes))
-        self.floor_ = 1e-3
+        self.floor_ = 1e-4
         logs = self._logs(X)
         n_members, n_classes, n_rows = logs.shape
         flat, truth = logs.reshape(n_members, -1), (codes, np.arange(n_rows))

@@ -20,6 +20,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from skensemble import (
+    CrossedClassifier,
+    CrossedRegressor,
     CVStacking,
     CVStackingRegressor,
     LinearBlend,
@@ -43,6 +45,8 @@ TOWN = rng.choice(["north", "south", "east"], 200)
     [
         CVStacking,
         CVStackingRegressor,
+        CrossedClassifier,
+        CrossedRegressor,
         TableEncoder,
         NearbyClassifier,
         NearbyRegressor,
@@ -119,7 +123,7 @@ def test_same_bits_on_any_number_of_threads_and_once_saved():
     one, two = (CVStacking(n_jobs=n, random_state=0).fit(X, labels) for n in (1, 2))
     saved = pickle.dumps(two)
     assert_array_equal(one.predict_proba(X), pickle.loads(saved).predict_proba(X))
-    assert one.predict_proba_members(X).shape == (4, 200, 3)
+    assert one.predict_proba_members(X).shape == (5, 200, 3)
     texts = [text for _, text, _ in pickletools.genops(saved) if isinstance(text, str)]
     assert not [text for text in texts if text.startswith("skensemble.")]
 
@@ -128,7 +132,7 @@ def test_default_members_are_parameters():
     stack = CVStackingRegressor().set_params(forest__n_estimators=3, nearby="drop")
     stack = clone(stack).fit(X, y)
     assert len(stack.named_estimators_.forest.seeds_) == 3
-    assert list(stack.oof_scores_) == ["boosting", "forest", "linear"]
+    assert list(stack.oof_scores_) == ["boosting", "forest", "linear", "crossed"]
     assert CVStackingRegressor().get_params()["forest__n_estimators"] > 3
 
 
@@ -181,3 +185,34 @@ def test_blends_recover_known_weights():
     labels = random.random(20_000) < special.expit(members @ [1.5, 0.5, 0])
     blend = ProbabilityBlend([False, True]).fit(special.expit(members), labels)
     assert_allclose(blend.coef_, [1.5, 0.5, 0], atol=0.1)
+
+
+@pytest.mark.parametrize("kind", [LinearBlend, ProbabilityBlend])
+def test_a_blend_keeps_to_its_prior_on_few_rows(kind):
+    members, target = special.expit(X[:6, :2] / 9), y[:6] > 0
+    assert_allclose(kind(prior=[4, 1]).fit(members, target).coef_, [0.8, 0.2], atol=0.1)
+    for prior in ([1], [1, -1], [0, 0], [1, np.nan]):
+        with pytest.raises(ValueError, match="prior"):
+            kind(prior=prior).fit(members, target)
+
+
+def test_the_default_booster_saves_seeds_in_folds_only():
+    stack = CVStackingRegressor(random_state=0).set_params(nearby="drop").fit(X, y)
+    booster = stack.named_estimators_.boosting
+    assert len(booster.seeds_) == 8
+    assert_array_equal(booster.predict(X), clone(booster).fit(X, y).predict(X))
+    assert len(stack.final_estimator_.prior) == 4
+
+
+def test_a_skewed_target_on_few_rows_leaves_the_stack_near_its_booster():
+    ratios = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        table = random.lognormal(size=(4500, 4))
+        mean = np.sqrt(table[:, 0]) * table[:, 1] ** 0.3
+        target = mean * random.lognormal(-0.125, 0.5, 4500)
+        stack = CVStackingRegressor(random_state=0).fit(table[:500], target[:500])
+        own = stack.named_estimators_.boosting
+        errors = [np.mean((m.predict(table) - target)[500:] ** 2) for m in (stack, own)]
+        ratios.append(errors[0] / errors[1])
+    assert max(ratios) < 1.02

@@ -26,7 +26,7 @@ rng = np.random.default_rng(0)
 X, X_NEW = rng.normal(size=(2, 2000, 4))
 NOISE, NOISE_NEW = rng.normal(size=(2, 2000))
 y, Y_NEW = X[:, 0] + NOISE, X_NEW[:, 0] + NOISE_NEW
-NO_TREES = {"boosting": "drop", "forest": "drop", "random_state": 0}
+NO_TREES = {"boosting": "drop", "forest": "drop", "crossed": "drop", "random_state": 0}
 MODELS = [
     sk.SeedEnsembleLogisticRegression(4, random_state=0),
     sk.SeedEnsembleLogisticRegressionCV({"alpha": [1e-3]}, n_seeds=2, random_state=0),
