@@ -16,6 +16,7 @@ SUITES = [
     "prediction",
     "onnx",
     "defaults",
+    "future",
     "losses",
     "quantiles",
     "targets",

@@ -1,10 +1,8 @@
-"""Stacks beside scikit-learn's, seeds beside a loop, the default beside CatBoost."""
+"""Stacks beside scikit-learn's, and seeds beside a loop."""
 
-import statistics
 import warnings
 from functools import partial
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import (
@@ -14,7 +12,6 @@ from sklearn.ensemble import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -23,14 +20,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from skensemble import (
     BaggingTree,
     CVStacking,
-    CVStackingRegressor,
     GradientBoostingLogistic,
     SeedEnsemble,
 )
 
 from . import peers
 from .harness import OURS, race
-from .tables import Table, real_tables
+from .tables import Table
 
 LIGHT = [
     LogisticRegression(),
@@ -99,35 +95,7 @@ def seeds(options):
         race(case, contenders, options, n_threads=n_threads)
 
 
-def best_member_loss(stack, table):
-    if table.is_regression:
-        members = stack.predict_members(table.X_test)
-        return min(mean_squared_error(table.y_test, values) for values in members)
-    members = stack.predict_proba_members(table.X_test)
-    return min(log_loss(table.y_test, p, labels=np.unique(table.y)) for p in members)
-
-
-def defaults(options):
-    n_threads, ratios = max(options.threads), []
-    for table in real_tables(options):
-        kind = CVStackingRegressor if table.is_regression else CVStacking
-        stack = kind(n_jobs=n_threads, random_state=0)
-        entries = {
-            OURS: peers.as_is(stack, table),
-            "CatBoost": peers.catboost(table, thread_count=n_threads),
-        }
-        results = peers.race_fits(table.name, entries, table, options, n_threads)
-        loss = results[OURS].score
-        ratio = loss / best_member_loss(stack, table)
-        print(f"    loss over its best member's: {ratio:.3f}")
-        if "CatBoost" in results:
-            ratios.append(loss / results["CatBoost"].score)
-    if ratios:
-        print(f"loss over CatBoost's: {statistics.geometric_mean(ratios):.3f}")
-
-
 def run(options):
     warnings.filterwarnings("ignore", category=ConvergenceWarning)
     same_models(options)
     seeds(options)
-    defaults(options)

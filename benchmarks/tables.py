@@ -22,21 +22,23 @@ class Table(NamedTuple):
         return self.y.dtype.kind == "f"
 
 
-def real_tables(options, seed=0):
-    """Yield the tables of `--data`, a quarter held out. Float targets are regressed."""
+def whole_tables(options):
+    """Yield the name, X and y of each table of `--data`. A float y is regressed."""
     for path in sorted(options.data.glob("*.parquet")) if options.data else []:
-        if not options.wants(path.stem):
-            continue
-        X = pd.read_parquet(path)
-        y = X.pop("target").to_numpy()
-        for name in X.select_dtypes(["datetime", "datetimetz"]):  # the peers take none
-            X[name] = (X[name] - X[name].min()).dt.total_seconds()
-        classes = None if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1]
+        if options.wants(path.stem):
+            X = pd.read_parquet(path)
+            y = X.pop("target").to_numpy()
+            for name in X.select_dtypes(["datetime", "datetimetz"]):  # peers take none
+                X[name] = (X[name] - X[name].min()).dt.total_seconds()
+            codes = y if y.dtype.kind == "f" else np.unique(y, return_inverse=True)[1]
+            yield path.stem, X, codes
+
+
+def real_tables(options, seed=0):
+    """Yield the tables of `--data`, with a quarter held out."""
+    for name, X, y in whole_tables(options):
+        classes = None if y.dtype.kind == "f" else y
         parts = train_test_split(
-            X,
-            y if classes is None else classes,
-            test_size=0.25,
-            random_state=seed,
-            stratify=classes,
+            X, y, test_size=0.25, random_state=seed, stratify=classes
         )
-        yield Table(path.stem, *parts)
+        yield Table(name, *parts)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._stacking.nearby import NearbyClassifier, NearbyRegressor
     from ._stacking.ridge import RidgeRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so a script pays only for the models that it runs.
 _MODULES = {

@@ -116,7 +116,7 @@ class _Crossed(Ensemble):
         table, y = table.take(rows), y[rows]
         if not np.ptp(y):
             return []
-        settings = {
+        settings: dict[str, Any] = {
             "n_estimators": _PILOT_ROUNDS,
             "learning_rate": _PILOT_RATE,
             "n_seeds": 1,

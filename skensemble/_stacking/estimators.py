@@ -29,7 +29,8 @@ _docs = shared_docs(
         `passthrough`, or classifiers that give no probabilities, None is a
         penalized linear model on standardized columns.
     cv : int, splitter, list of (train, test) or "prefit", default=None
-        None is five shuffled folds, stratified for classes and by group if `fit`
+        None is five shuffled folds, or three from 5,000 rows up,
+        stratified for classes and by group if `fit`
         gets `groups`. An integer is that many unshuffled folds, likewise. The
         test sets of a splitter may overlap and need not cover all rows. "prefit"
         takes the base models as they are, fitted on other rows than these.

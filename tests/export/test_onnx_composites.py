@@ -367,7 +367,6 @@ def test_a_target_encoder_of_several_classes():
 @pytest.mark.parametrize(
     "chosen",
     [["count", "x"], [-3, 0], slice("count", "shop"), make_column_selector("ou|sh")],
-    ids=str,
 )
 def test_text_and_dates_pass_through_a_column_transformer(chosen):
     X, y = raw_table()
