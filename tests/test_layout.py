@@ -1,6 +1,7 @@
 """The direction of imports, as doc/design.rst gives it."""
 
 import ast
+import functools
 from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -57,6 +58,7 @@ def imports(module):
                 yield f"{origin}.{alias.name}" if is_module else origin
 
 
+@functools.cache
 def reached(module):
     """Return all that a module imports, directly or not."""
     direct = set(imports(module))

@@ -102,7 +102,14 @@ def test_losses(loss):
 def test_trees_for_one_output_and_for_all(strategy, is_multilabel):
     X, y = numbers()
     y = X > 0 if is_multilabel else as_classes(y, 5)
-    model = sk.GradientBoostingLogistic(multi_strategy=strategy, random_state=0)
+    model = sk.GradientBoostingLogistic(
+        9,
+        n_seeds=2,
+        init="linear",
+        early_stopping=True,
+        multi_strategy=strategy,
+        random_state=0,
+    )
     assert_serves(model.fit(X, y), X)
 
 
