@@ -155,7 +155,12 @@ class Booster:
             )
             for _ in range(1, self.n_threads)
         ]
-        forest, gains = start.opening or (first_trees(state.forest, 0), np.empty(0))
+        forest, gains, baseline_loss = start.opening or (
+            first_trees(state.forest, 0),
+            np.empty(0),
+            0,
+        )
+        self.course["first_loss"] = baseline_loss * self.total_weights[1]
         self.batches = [BoostedSeed(forest, gains, np.empty((0, 3)))]
 
     def _allocate(self, objective: Objective, rows: Rows, seed: int) -> BoosterState:

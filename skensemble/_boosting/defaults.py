@@ -136,7 +136,7 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,
         min_hessian=float(min(loss.least_leaf(is_random), n_rows / 16)),
         max_dispersion=loss.max_dispersion,
-        floor=loss.floor,
+        floor=loss.floor / min(max(size, 0.01), 1),  # few rows show no fine progress
         is_newton=loss.is_newton,
         is_random=bool(is_random),
     )

@@ -64,10 +64,11 @@ class LinearModel:
         self.loss.derive(rows, 0, len(rows.weight), sums)
         return sums.reshape(-1, LANES)[TRAIN_LOSS].sum(dtype=float) / self.loss.slope
 
-    def fit(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the intercepts, the slopes by term and output, and the loss saved.
+    def fit(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """Return the intercepts, the slopes by term and output, and two losses.
 
-        `rows` start at the baseline, and the intercepts count from it.
+        `rows` start at the baseline, and the intercepts count from it. The losses are
+        the totals before and after.
         """
         baseline, first_loss = rows.scores[:, :1].copy(), self._derive(rows)
 
@@ -94,8 +95,8 @@ class LinearModel:
             objective, zeros, jac=True, method="L-BFGS-B", options=_LIMITS
         )
         shifts, slopes = unpack(found.x)
-        saved = first_loss - found.fun * self.unit**2
-        return shifts - self.centre @ slopes, slopes, saved
+        last_loss = found.fun * self.unit**2
+        return shifts - self.centre @ slopes, slopes, first_loss, last_loss
 
 
 def _principal_axes(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -41,6 +41,8 @@ class Opening(NamedTuple):
 
     forest: Forest
     gains: np.ndarray
+    baseline_loss: float
+    """The mean loss without them."""
 
 
 class LinearStart:
@@ -86,7 +88,7 @@ class LinearStart:
         """Return a seed's opening trees, and their scores on all rows."""
         rows, n_columns = self._at_baseline(weight), len(self.weights)
         baseline = rows.scores[:, 0].copy()
-        shifts, slopes, saved = self.model.fit(rows)
+        shifts, slopes, before, after = self.model.fit(rows)
         effects = self.terms.effects(slopes, n_columns)
         shares = self.weights / self.weights[0].sum()
         means = shares[:, None] @ effects
@@ -97,7 +99,7 @@ class LinearStart:
 
         forest = self._as_trees(effects, recipe.n_trees, seed)
         # Rounds count a split's whole gain each time that they take a share of it.
-        gain = max(saved, 0) * _SHARE * (2 - _SHARE) / recipe.learning_rate
+        gain = max(before - after, 0) * _SHARE * (2 - _SHARE) / recipe.learning_rate
         gains = np.zeros(len(forest.nodes))
         gains[forest.starts[:n_columns, NODES]] = (
             gain * variances / (variances.sum() or 1)
@@ -109,7 +111,8 @@ class LinearStart:
         is_single = recipe.n_trees == self.n_outputs
         bins, scratch = self.data.by_column, prediction_scratch()
         add_trees(forest, is_single, 0, trees, bins, scratch, scores)
-        return Opening(forest, gains), scores
+        baseline_loss = before * self.loss.slope / rows.weight.sum(dtype=float)
+        return Opening(forest, gains, baseline_loss), scores
 
     def _as_trees(self, effects: np.ndarray, n_kinds: int, seed: int) -> Forest:
         """Write a tree for each column: for all outputs, or for each, as rounds do."""

@@ -86,7 +86,8 @@ def learn_table(estimator: Any, X: Any, sample_weight: Any) -> tuple[Any, Any]:
     their positions in `categories_`.
     """
     if isinstance(X, EncodedTable):
-        estimator.n_features_in_, estimator._ordered = X.shape[1], []
+        estimator.n_features_in_ = X.shape[1]
+        estimator._ordered, estimator._times, estimator._unseen = [], {}, {}
         estimator.categories_ = [None if n is None else [*range(n)] for n in X.n_levels]
         return X.X, check_weights(sample_weight, X.shape[0])
     table, names = read_columns(estimator, X, reset=True)

@@ -21,7 +21,7 @@ from .._inputs.weights import check_weights
 from .bounds import UNBOUNDED, sign_bounds
 from .sampling import tempered
 
-_PRIOR_WIDTH = 0.2
+_FROM_EQUAL, _FROM_GIVEN = 0.3, 0.2
 """How far a weight or an intercept is expected to lie from its prior."""
 _SLACK = 1e-4  # rounding may take a probability just past 0 or 1
 
@@ -32,7 +32,8 @@ _documented = shared_docs(
 )
 
 
-def _prior_weights(prior: Any, n_members: int) -> np.ndarray:
+def _read_prior(prior: Any, n_members: int) -> tuple[np.ndarray, float]:
+    """Return the weights of a prior, and its width."""
     weights = np.ones(n_members) if prior is None else np.asarray(prior, np.float64)
     if (
         weights.shape != (n_members,)
@@ -43,7 +44,7 @@ def _prior_weights(prior: Any, n_members: int) -> np.ndarray:
             f"prior must have a weight of at least 0 for each of the {n_members} "
             f"members, and not only zeros; got {prior!r}."
         )
-    return weights / weights.sum()
+    return weights / weights.sum(), _FROM_EQUAL if prior is None else _FROM_GIVEN
 
 
 def _noise(errors: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> float:
@@ -51,10 +52,10 @@ def _noise(errors: np.ndarray, counts: np.ndarray, prior: np.ndarray) -> float:
 
     Rows on which the members disagree decide the weights, and those are often outliers.
     """
-    blended = errors @ prior
-    sway = counts * np.square(errors - blended[:, None]).sum(axis=1)
-    usual = (counts @ errors**2).min() / counts.sum()
-    return np.sqrt(max(usual, blended**2 @ sway / (sway.sum() or 1), 1e-24))
+    squares = np.square(errors[:, np.argmin(counts @ errors**2)])  # the best member's
+    sway = counts * np.square(errors - np.c_[errors @ prior]).sum(axis=1)
+    usual, swaying = squares @ counts / counts.sum(), squares @ sway / (sway.sum() or 1)
+    return np.sqrt(max(usual, swaying, 1e-24))
 
 
 def _as_counts(table: np.ndarray, y: np.ndarray, weight: Any) -> np.ndarray:
@@ -162,7 +163,8 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
         logs = self._logs(X)
         n_members, n_classes, n_rows = logs.shape
         flat, truth = logs.reshape(n_members, -1), (codes, np.arange(n_rows))
-        prior = np.r_[_prior_weights(self.prior, n_members), np.zeros(n_classes)]
+        prior, width = _read_prior(self.prior, n_members)
+        prior = np.r_[prior, np.zeros(n_classes)]
 
         def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
             logits = (theta[:n_members] @ flat).reshape(n_classes, n_rows)
@@ -173,7 +175,7 @@ class ProbabilityBlend(ClassifierMixin, Ensemble):
             loss = counts @ (np.log(total) - logits[truth])
             error *= counts / total
             error[truth] -= counts
-            pull = (theta - prior) / _PRIOR_WIDTH**2
+            pull = (theta - prior) / width**2
             gradient = np.r_[flat @ error.ravel(), error.sum(axis=1)] + pull
             return loss + pull @ (theta - prior) / 2, gradient
 
@@ -268,10 +270,8 @@ class LinearBlend(RegressorMixin, Ensemble):
         center = np.average(table, axis=0, weights=counts)
         standard -= np.average(standard, axis=0, weights=counts)
         rows = np.asarray(np.linalg.qr(standard * np.sqrt(counts)[:, None], mode="r"))
-        prior = _prior_weights(self.prior, X.shape[1])
-        strength = (
-            _noise(standard[:, :-1] - standard[:, -1:], counts, prior) / _PRIOR_WIDTH
-        )
+        prior, width = _read_prior(self.prior, X.shape[1])
+        strength = _noise(standard[:, :-1] - standard[:, -1:], counts, prior) / width
         rows = np.vstack(
             [rows, strength * np.column_stack([np.eye(len(prior)), prior])]
         )

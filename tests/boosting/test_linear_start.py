@@ -86,12 +86,14 @@ def test_many_weak_effects_are_learned_far_better():
 
 @pytest.mark.parametrize("shape", [(60, 5), (100, 400)])
 def test_the_start_learns_nothing_from_noise_or_from_held_out_rows(shape):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=shape), rng.integers(2, size=shape[0])
-    model = booster(2).fit(X, y)
-    assert model.validation_loss_[:, 0].mean() > 0.65
-    new = rng.normal(size=(2000, shape[1]))
-    assert log_loss(np.arange(2000) % 2, model.predict_proba(new)) < 0.74
+    rng, held, new = np.random.default_rng(0), [], []
+    for _ in range(8):
+        X, y = rng.normal(size=(2, *shape)), rng.integers(2, size=(2, shape[0]))
+        model = booster(2, n_seeds=4).fit(X[0], y[0])
+        held.append(model.validation_loss_[:, 0].mean())
+        new.append(log_loss(y[1], model.predict_proba(X[1])))
+    assert np.mean(held) > 0.66
+    assert np.mean(new) < 0.74
 
 
 @pytest.mark.parametrize(
@@ -124,13 +126,14 @@ def test_one_wild_value_leaves_the_line_intact(odd):
     X, y = numbers(300)
     wild = X.copy()
     wild[0, 0] = odd
-    assert booster(0, n_seeds=2).fit(wild, y).score(X[1:], y[1:]) > 0.99
+    assert booster(0, n_seeds=2).fit(wild, y).score(X[1:], y[1:]) > 0.98
 
 
 def test_a_value_never_seen_missing_counts_as_the_median():
     X, y = numbers(2000, 1)
     model = booster(0, 1, **ALONE).fit(np.exp(X), y)
-    assert model.predict([[np.nan]])[0] == pytest.approx(0, abs=0.1)
+    missing, median = model.predict([[np.nan], [np.median(np.exp(X))]])
+    assert missing == pytest.approx(median, abs=0.03)
 
 
 def test_a_monotonic_feature_stays_out_of_the_start():

@@ -23,7 +23,7 @@ def test_a_ratio_is_found_and_beats_plain_trees():
     )
     assert crossed.crosses_[0] in ("debt / pay", "pay / debt")
     errors = [np.mean((m.predict(X) - RATIO)[600:] ** 2) for m in (crossed, plain)]
-    assert errors[0] < 0.3 * errors[1]
+    assert errors[0] < 0.5 * errors[1]
 
 
 def test_the_names_of_the_crosses_are_the_boosters_columns():

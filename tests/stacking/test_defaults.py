@@ -216,3 +216,10 @@ def test_a_skewed_target_on_few_rows_leaves_the_stack_near_its_booster():
         errors = [np.mean((m.predict(table) - target)[500:] ** 2) for m in (stack, own)]
         ratios.append(errors[0] / errors[1])
     assert max(ratios) < 1.02
+
+
+@pytest.mark.parametrize("scale", [10, 1000])
+def test_a_wild_member_does_not_spoil_the_blend(scale):
+    members = np.c_[2 * X[:, 0], scale * X[:, 1]]
+    blend = LinearBlend().fit(members[:100], y[:100])
+    assert np.mean((blend.predict(members) - y)[100:] ** 2) < 0.015
