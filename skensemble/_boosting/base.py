@@ -208,7 +208,7 @@ class GradientBoosting(Staged, TreeEnsemble):
             )
             rater = partial(make_rater, self, *rated)
         n_rows, signs = len(engine.weight), constraints.signs
-        recipe = choose_recipe(self, n_rows, loss, bool(signs.any()))
+        recipe = choose_recipe(self, engine.weight, loss, bool(signs.any()))
         self._warn_of_other_rate(recipe)
         with ONE_BLAS_THREAD:
             if not self._is_warm:

@@ -78,8 +78,11 @@ def choose_bins(training: TrainingSet) -> int:
     return min(max(n_rows // 64, 63), 255)
 
 
-def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Recipe:
-    """Return a model's settings, with each "auto" replaced."""
+def choose_recipe(
+    model: Any, weight: np.ndarray, loss: Loss, constrained: bool
+) -> Recipe:
+    """Return a model's settings, with each "auto" replaced. `weight` is in rows."""
+    n_rows = len(weight)
 
     def given(name: str, automatic: Any) -> Any:
         value = getattr(model, name)
@@ -111,6 +114,8 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
     patience = given("n_iter_no_change", min(max(patience, 10), _MAX_ROUNDS))
     # Only a table with much to learn gets far, and it can bear the larger steps.
     growth = RATE_GROWTH * (is_open_ended and model.learning_rate == "auto")
+    # On few held-out rows, fine progress is luck.
+    coarseness = min(max(_REFERENCE_ROWS / max(float(weight.sum()), n_rows), 1), 100)
     return Recipe(
         max_rounds=int(
             model.n_estimators or (_MAX_ROUNDS if stops_early else USUAL_ROUNDS)
@@ -136,7 +141,7 @@ def choose_recipe(model: Any, n_rows: int, loss: Loss, constrained: bool) -> Rec
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,
         min_hessian=float(min(loss.least_leaf(is_random), n_rows / 16)),
         max_dispersion=loss.max_dispersion,
-        floor=loss.floor / min(max(size, 0.01), 1),  # few rows show no fine progress
+        floor=loss.floor * coarseness,
         is_newton=loss.is_newton,
         is_random=bool(is_random),
     )

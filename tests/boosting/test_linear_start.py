@@ -89,7 +89,7 @@ def test_the_start_learns_nothing_from_noise_or_from_held_out_rows(shape):
     rng, held, new = np.random.default_rng(0), [], []
     for _ in range(8):
         X, y = rng.normal(size=(2, *shape)), rng.integers(2, size=(2, shape[0]))
-        model = booster(2, n_seeds=4).fit(X[0], y[0])
+        model = booster(2, 1, early_stopping=True, **ALONE).fit(X[0], y[0])
         held.append(model.validation_loss_[:, 0].mean())
         new.append(log_loss(y[1], model.predict_proba(X[1])))
     assert np.mean(held) > 0.66
