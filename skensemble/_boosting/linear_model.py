@@ -15,6 +15,7 @@ from .losses import Loss
 _PENALTIES = np.geomspace(1e-2, 1e6, 49)  # in rows
 _KNEE = 0.5
 """Beyond this share of the slopes' spread, the penalty grows in step with a slope."""
+_FARTHEST = 50  # a trial step may go further, where a mean would overflow float32
 _LIMITS = {"maxiter": 40, "ftol": 1e-4}
 
 
@@ -80,7 +81,8 @@ class LinearModel:
             checkpoint()
             shifts, slopes = unpack(point)
             moves = slopes.T.astype(np.float32) @ self.design
-            rows.scores[:, : self.n_rows] = moves + (baseline + shifts[:, None])
+            scores = moves + (baseline + shifts[:, None])
+            rows.scores[:, : self.n_rows] = scores.clip(-_FARTHEST, _FARTHEST)
             loss, residuals = self._derive(rows), rows.residuals[:, : self.n_rows]
             roots = np.hypot(1, slopes / self.knee)
             loss += self.penalty * self.knee**2 * np.sum(roots - 1)

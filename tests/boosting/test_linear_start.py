@@ -180,3 +180,14 @@ def test_few_rows_get_more_seeds():
         for n, t in [(None, few), (5, few), (None, many)]
     ]
     assert counts == [8, 4, 4]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
+@pytest.mark.parametrize("slope", [2, 5, 12])
+def test_a_steep_mean_overflows_nowhere(loss, slope):
+    X = numbers(2000)[0]
+    y = np.exp(slope * X[:, 0] + 0.3 * X[:, 1])
+    found = GradientBoostingRegressor(1, loss=loss, **ALONE).fit(X, y).predict(X)
+    assert np.isfinite(found).all()
+    assert found[X[:, 0] > 1].min() > found[X[:, 0] < -1].max()
