@@ -52,7 +52,8 @@ def choose_start(
             raise ValueError(
                 f'X is too large for init="linear", which takes {_POSSIBLE.cells:,} '
                 f"rows times terms, with at most {_POSSIBLE.side:,} of one or the "
-                "other, and no wide table of mostly zeros. A number has two terms."
+                "other, as many features times bins times classes or targets, and no "
+                "wide table of mostly zeros. A number has two terms."
             )
         return True
     # The opening trees would not keep to limits that the user has set.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.workers import checkpoint
 from .._simd.arrays import aligned_zeros
 from .._tree.forest import count_trees, join
 from .._tree.kernels.binning import Binned, Bins
@@ -31,7 +32,7 @@ class Reach(NamedTuple):
     """The largest table that gets a linear start."""
 
     cells: int
-    """Rows times terms."""
+    """Of the design, rows times terms, and of the effects, bins times outputs."""
     side: int
     """The fewer of rows and terms."""
 
@@ -62,7 +63,8 @@ class LinearStart:
         """Prepare the model of the free columns, if the table is in `reach`."""
         self.data, self.loss, self.target = data, loss, target
         self.n_outputs, self.is_in_reach, n_rows = n_outputs, False, len(weight)
-        if data.entries is not None or n_rows * len(data.n_bins) > reach.cells:
+        a_column = max(n_rows, int(data.n_bins.max()) * n_outputs)
+        if data.entries is not None or a_column * len(data.n_bins) > reach.cells:
             return
         self.cap = _HEAVY * max(np.partition(weight, at := n_rows * 9 // 10)[at], 1)
         self.weights = tame = bin_weights(data, weight)
@@ -97,6 +99,7 @@ class LinearStart:
         variances = np.einsum("cb,cbk,cbk->c", shares, effects, effects)
         effects[0] += baseline + _SHARE * (shifts + means.sum(axis=0))
 
+        checkpoint()
         forest = self._as_trees(effects, recipe.n_trees, seed)
         # Rounds count a split's whole gain each time that they take a share of it.
         gain = max(before - after, 0) * _SHARE * (2 - _SHARE) / recipe.learning_rate
