@@ -28,7 +28,7 @@ from .forest import count_trees, find_splits, is_sound, without_unused_bins
 from .kernels.binning import Bins
 from .kernels.nodes import Forest
 from .prediction import Predictor, sum_for_few_rows
-from .ranges import check_ranges, measure_ranges
+from .ranges import check_ranges, estimate_ranges, measure_ranges
 from .sparse import compress
 from .sparse_prediction import make_predictor
 from .training import TrainingSet, feature_shares
@@ -111,7 +111,13 @@ class TreeEnsemble(Ensemble):
         X, weight = learn_table(self, X, sample_weight)
         self._sparse_fit = sparse.issparse(X)
         self._sparse_gaps = self._sparse_fit and bool(np.isnan(X.data).any())
-        self._ranges = measure_ranges(X, weight) if self._keeps_ranges else None
+        self._ranges = None
+        if self._keeps_ranges:
+            self._ranges = measure_ranges(X, weight)
+        elif (
+            hasattr(self, "warm_start") and not self._sparse_fit
+        ):  # it may be set later
+            self._ranges = estimate_ranges(X, weight)
         return self._with_target(X, y, weight)
 
     @property

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+_SAMPLE = 1000
+
 
 def measure_ranges(X: Any, weight: np.ndarray | None) -> tuple[Any, ...]:
     """Return each feature's lowest and highest value, and the number of rows."""
@@ -18,6 +20,14 @@ def measure_ranges(X: Any, weight: np.ndarray | None) -> tuple[Any, ...]:
     else:
         ends = [end.reduce(X, axis=0) for end in (np.fmin, np.fmax)]
     return *np.array(ends, np.float64), X.shape[0]
+
+
+def estimate_ranges(X: Any, weight: np.ndarray | None) -> tuple[Any, ...]:
+    """Measure a sample of the rows, which costs a large table nothing."""
+    rows = np.arange(X.shape[0]) if weight is None else np.flatnonzero(weight)
+    if len(rows) > _SAMPLE:
+        rows = np.random.default_rng(0).choice(rows, _SAMPLE)
+    return measure_ranges(_take(X, rows), None)
 
 
 def check_ranges(ranges: tuple[Any, ...], X: Any, weight: Any, names: Any) -> None:
@@ -42,6 +52,8 @@ def check_ranges(ranges: tuple[Any, ...], X: Any, weight: Any, names: Any) -> No
 
 
 def _weighted_rows(X: Any, weight: np.ndarray | None) -> Any:
-    if weight is None or weight.all():
-        return X
-    return type(X)(c[weight > 0] for c in X) if isinstance(X, list) else X[weight > 0]
+    return X if weight is None or weight.all() else _take(X, weight > 0)
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    return type(X)(column[rows] for column in X) if isinstance(X, list) else X[rows]

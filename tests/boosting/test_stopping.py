@@ -153,3 +153,13 @@ def test_validation_targets_far_outside_the_training_targets_do_no_harm():
     X = np.array([[0.0], [1.0]])
     model = booster(0, 5).fit(X, [0, 1e-174], X_val=X[:1], y_val=[3.0])
     assert_allclose(model.predict(X), 5e-175)
+
+
+@pytest.mark.parametrize("is_warm_at_first", [False, True])
+def test_a_warm_start_refuses_a_range_that_it_cannot_learn(is_warm_at_first):
+    X, y = numbers(4800)
+    X[:, 1] = np.arange(4800) % 24
+    model = booster(0, 2, n_seeds=1, warm_start=is_warm_at_first).fit(X, y)
+    model.set_params(n_estimators=4, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="outside the range"):
+        model.set_params(n_estimators=6).fit(X + 5, y + 5)
