@@ -50,6 +50,7 @@ class RidgeRegressor(RegressorMixin, Ensemble):
 
     _takes = ("sparse",)
     n_features_in_: int
+    _training_means: Any = 0.0  # format 1 did not keep them
 
     def __init__(self, *, verbose: int = 0) -> None:
         self.verbose = verbose
@@ -69,11 +70,13 @@ class RidgeRegressor(RegressorMixin, Ensemble):
         rows, weight = sample_rows(X, y, tempered(weight), limit)
         X, y = X[rows], y[rows]
         self.coef_, self.intercept_ = np.zeros(X.shape[1]), float(y[0])
+        self._training_means = np.zeros(X.shape[1])
         if spread := np.ptp(y):
             standard = (y - y[0]) / spread
             with ONE_BLAS_THREAD:
                 columns = strongest_columns(X, standard[:, None], weight, _MAX_COLUMNS)
                 was_sparse, X = sparse.issparse(X), dense_columns(X, columns)
+                self._training_means[columns] = weight / len(weight) @ X
                 units = column_units(X, was_sparse)
                 ridge = RidgeCV(np.logspace(-2, 4, 7))
                 ridge.fit((X - X[0]) / units, standard, weight)

@@ -89,9 +89,8 @@ class LinearTerm:
         self.X = check_finite_table(model, table.X, reset=False)
         self.coef = np.atleast_2d(model.coef_).T
         self.n_outputs = self.coef.shape[1]
-        self.output, self.means = PREDICTION, np.zeros(len(self.coef))
-        if is_classifier(model):
-            self.output, self.means = _LOG_ODDS, model._training_means
+        self.output = _LOG_ODDS if is_classifier(model) else PREDICTION
+        self.means = np.broadcast_to(model._training_means, len(self.coef))
 
     def used_features(self) -> np.ndarray:
         """Return the features that can have a value other than 0."""

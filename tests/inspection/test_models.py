@@ -212,3 +212,14 @@ def test_a_model_that_is_no_sum_is_refused_with_a_remedy(model, message):
     X, y = numbers(60)
     with pytest.raises(TypeError, match=message):
         shap_values(model.fit(X, (y > 0) * 1), X)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_ridge_is_measured_from_its_training_means(container):
+    X, y = numbers()
+    X, y, weight = container(X + 5), y - y.mean(), 1.0 + np.arange(200) % 3
+    model = sk.RidgeRegressor().fit(X, y, weight)
+    found = shap_values(model, X)
+    assert_allclose(np.average(found.values, axis=0, weights=weight), 0, atol=1e-9)
+    assert_allclose(found.base_values, np.average(y, weights=weight), atol=1e-9)
+    assert_allclose(total(found), model.predict(X))
