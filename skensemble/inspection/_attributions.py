@@ -75,7 +75,7 @@ class Attributions:
         cells, shown = self._cells(slice(None)), None
         data = np.array([*map(_as_data, cells.T)]).reshape(cells.shape[::-1]).T
         if cells.dtype.kind not in "biuf":
-            shown = np.frompyfunc(_as_shown, 1, 1)(cells)
+            shown = np.array([*map(_as_shown, cells.flat)], object).reshape(cells.shape)
         outputs = self.output_names
         return shap.Explanation(
             self.values,

@@ -116,3 +116,12 @@ def test_an_explanation_of_classes_is_cut_by_their_names(n_rows):
     assert_array_equal(one.values, found.values[1, :, 1])
     assert_array_equal(one.data, X[1])
     assert one.base_values == found.base_values[1, 1]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_gaps_beside_text_are_explained_without_a_warning():
+    pytest.importorskip("shap")
+    X = pd.DataFrame({"size": [1.5, np.nan] * 50, "town": ["Ely", None] * 50})
+    model = sk.BaggingTreeRegressor(2).fit(X, np.arange(100) % 2)
+    shown = shap_values(model, X).to_explanation().display_data
+    assert shown[:2].tolist() == [[1.5, "Ely"], ["missing", "missing"]]
