@@ -26,9 +26,9 @@ def shap_values(model: Any, X: Any, *, used_only: bool = False) -> Attributions:
     Parameters
     ----------
     model : estimator
-        A fitted tree model or linear model of skensemble's, or a pipeline, search or
-        `FrozenEstimator` around one. A `SeedEnsemble` or a `CVStackingRegressor` will
-        do if it is a weighted sum of such models' values.
+        A fitted tree model or linear model of skensemble's, or a pipeline, search,
+        tuned threshold or `FrozenEstimator` around one. A `SeedEnsemble` or a
+        `CVStackingRegressor` will do if it is a weighted sum of such models' values.
     X : table of shape (n_samples, n_features)
         The rows to explain, as `predict` takes them. All features that a pipeline
         makes of one column count as that column. One that it makes of several is

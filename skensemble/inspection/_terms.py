@@ -6,8 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import is_classifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from .. import (
+    CrossedClassifier,
+    CrossedRegressor,
     CVStacking,
     CVStackingRegressor,
     GradientBoostingQuantile,
@@ -24,15 +27,16 @@ from .._tree.kernels.binning import Bins
 from .._tree.kernels.nodes import Forest
 from .._tree.staged import Staged
 from ..metrics._model import unwrap
-from ._origins import Traced
+from ._origins import MIXED, Traced
 from ._tree_shap import TreeShap
 
 PREDICTION, PROBABILITY = "prediction", "probability"
 _LOG_ODDS, _LOGARITHM = "log-odds", "log of the prediction"
 _BLOCK_CELLS = 2**18
 _ANY_MODEL = "feature_importance takes any model, and so does shap.Explainer."
-_ONE_OF_A_STACK = "Explain a member, such as named_estimators_['boosting']."
+_CROSSED = CrossedClassifier, CrossedRegressor
 _KINDS = (
+    *_CROSSED,
     TreeEnsemble,
     SeedEnsembleLogisticRegression,
     RidgeRegressor,
@@ -134,19 +138,46 @@ class Sum(NamedTuple):
 def find_terms(model: Any, table: Traced, *, is_member: bool = False) -> Sum:
     """Take a fitted model apart, or say why its output is no sum."""
     transformers, model, _ = unwrap(model)
+    for step in transformers:
+        table = table.through(step)
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        inner = getattr(model, "estimator_", model.estimator)
+        return find_terms(inner, table, is_member=is_member)
     if not isinstance(model, _KINDS):
         raise TypeError(_why_not(model))
     model._check_fitted()
-    for step in transformers:
-        table = table.through(step)
     if is_member:
         _refuse_clipped(model, table.X)
     if isinstance(model, SeedEnsemble):
         return _of_seeds(model, table)
     if isinstance(model, CVStackingRegressor):
         return _of_stack(model, table)
-    term = (TreeTerm if isinstance(model, TreeEnsemble) else LinearTerm)(model, table)
+    term: Term
+    if isinstance(model, _CROSSED):
+        term = _of_crosses(model, table)
+    else:
+        term = (TreeTerm if isinstance(model, TreeEnsemble) else LinearTerm)(
+            model, table
+        )
     return Sum([(1.0, term)], 0.0, term.output, _output_names(model, term.n_outputs))
+
+
+def _of_crosses(model: Any, table: Traced) -> TreeTerm:
+    """Return the term of the booster inside. Each cross is a player of its own."""
+    crossed = model._read(table.X)
+    origins = np.append(table.origins, np.full(len(model.crosses_), MIXED))
+    term = TreeTerm(model.booster_, Traced(crossed, origins))
+    cells = np.column_stack(crossed.X) if isinstance(crossed.X, list) else crossed.X
+    term.table = Traced(cells, origins, [*range(len(table.origins)), *model.crosses_])
+    return term
+
+
+def _one_member(stack: Any) -> str:
+    """Advise to explain a member, and name the first that is a tree model."""
+    members = getattr(stack, "named_estimators_", {}).items()
+    names = [name for name, m in members if isinstance(unwrap(m).final, TreeEnsemble)]
+    example = f", such as named_estimators_[{names[0]!r}]" if names else ""
+    return f"Explain a member{example}."
 
 
 def _why_not(model: Any) -> str:
@@ -159,7 +190,7 @@ def _why_not(model: Any) -> str:
     if isinstance(model, CVStacking):
         return (
             "CVStacking's probabilities are no weighted sum of its members', so they "
-            f"have no exact SHAP values. {_ONE_OF_A_STACK} {_ANY_MODEL}"
+            f"have no exact SHAP values. {_one_member(model)} {_ANY_MODEL}"
         )
     return (
         f"{type(model).__name__} is none of skensemble's tree models or linear "
@@ -201,24 +232,24 @@ def _of_stack(model: Any, table: Traced) -> Sum:
     if model.passthrough or transformers or not isinstance(final, _WEIGHTED_SUMS):
         raise TypeError(
             "A stack has exact SHAP values only if its final model is a weighted sum "
-            f"of the members alone, as by default. {_ONE_OF_A_STACK} {_ANY_MODEL}"
+            f"of the members alone, as by default. {_one_member(model)} {_ANY_MODEL}"
         )
-    parts = []
+    parts, remedy = [], f"{_one_member(model)} {_ANY_MODEL}"
     names, weights = model.oof_predictions_, final.coef_.tolist()
     for name, member, weight in zip(names, model.estimators_, weights, strict=True):
-        if weight == 0 and any(weights):
-            continue
-        remedy = f"Fit the stack without {name!r}, or explain one of named_estimators_."
+        # Even one without weight is refused, or the next fit's luck would decide.
         try:
-            part = find_terms(member, table, is_member=True)
+            part = find_terms(member, table, is_member=weight != 0)
         except TypeError as error:
+            reason = str(error).removesuffix(_ANY_MODEL)
             raise TypeError(
-                f"In the stack's member {name!r}: {error} {remedy}"
+                f"In the stack's member {name!r}: {reason}{remedy}"
             ) from None
         if part.output != PREDICTION:
             raise TypeError(
                 f"The stack weighs predictions, and the SHAP values of {name!r} add up "
                 f"to the {part.output}. {remedy}"
             )
-        parts.append((weight, part))
+        if weight or not any(weights):
+            parts.append((weight, part))
     return _weighted(parts, float(final.intercept_))

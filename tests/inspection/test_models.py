@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import preprocessing
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -17,7 +17,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, RidgeCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
@@ -199,7 +199,8 @@ POISSON = sk.GradientBoostingRegressor(9, loss="poisson", n_seeds=1)
     [
         (LinearRegression(), "LinearRegression is none of.*feature_importance"),
         (sk.GradientBoostingQuantile(2), "loss='quantile'"),
-        (sk.CVStacking([("own", sk.BaggingTree(2))], cv=2), "named_estimators_"),
+        (sk.CVStacking([("own", sk.BaggingTree(2))], cv=2), r"estimators_\['own"),
+        (sk.CVStackingRegressor(cv=2), r"'nearby'.*named_estimators_\['boosting"),
         (sk.SeedEnsemble(POISSON, n_seeds=2), "log of the prediction.*n_seeds"),
         (sk.SeedEnsemble(sk.AdaBoostStump(2), n_seeds=2), "probabilities.*log-odds"),
         (stack_of(sk.NearbyRegressor()), "member 'own': NearbyRegressor"),
@@ -223,3 +224,35 @@ def test_a_ridge_is_measured_from_its_training_means(container):
     assert_allclose(np.average(found.values, axis=0, weights=weight), 0, atol=1e-9)
     assert_allclose(found.base_values, np.average(y, weights=weight), atol=1e-9)
     assert_allclose(total(found), model.predict(X))
+
+
+def test_a_tuned_threshold_is_seen_through():
+    X, y = mixed(100)
+    model = TunedThresholdClassifierCV(sk.BaggingTree(3), cv=2).fit(X, y > y.mean())
+    assert_allclose(
+        total(shap_values(model, X)), model.predict_proba(X)[:, 1], atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_a_crossed_booster_lists_its_crosses(container):
+    X = numbers(300)[0]
+    y = X[:, 0] * X[:, 1]
+    model = sk.CrossedClassifier(1, random_state=0)
+    model.fit(container(X), np.where(y > 0, "up", "down"))
+    found = shap_values(model, container(X))
+    assert found.feature_names[X.shape[1] :] == model.crosses_
+    assert_allclose(
+        special.expit(total(found)), model.predict_proba(container(X))[:, 1]
+    )
+    name = found.feature_names[top := np.abs(found.values).sum(axis=0).argmax()]
+    assert name in ("x0 * x1", "x1 * x0", "x0 / x1", "x1 / x0")
+    assert_array_equal(found._cells(slice(None))[:, top] > 0, y > 0)
+
+
+def test_a_crossed_booster_on_a_raw_frame():
+    X, y = mixed(300)
+    model = sk.CrossedRegressor(1, random_state=0).fit(X, y - y.mean())
+    found = shap_values(model, X)
+    assert found.feature_names == [*X, *model.crosses_]
+    assert_allclose(total(found).clip(*model.bounds_), model.predict(X), atol=1e-9)
