@@ -240,6 +240,11 @@ def read_columns(estimator: Any, X: Any, *, reset: bool) -> tuple[Any, Sequence[
         if X.dtype.kind in "biuf":
             return columns.narrowed(np.asarray(X)), names
         return Columns(map(columns.read_array, X.T, names)), names
+    if nw.dependencies.is_into_series(X):
+        raise ValueError(
+            "X is a series, where a 2-dimensional table is needed. In pandas, one row "
+            "is X.iloc[[i]], and one column is X[[name]]."
+        )
     X = check_numeric_table(estimator, X, reset=reset)
     return X, range(X.shape[1])
 

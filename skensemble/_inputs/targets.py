@@ -35,6 +35,10 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if isinstance(y, list | tuple) and len({isinstance(value, str) for value in y}) > 1:
         y = np.array(y, dtype=object)  # NumPy would turn NaN into the text "nan"
     if not (type(y) is np.ndarray and y.ndim == 1):
+        if isinstance(y, str):
+            raise ValueError(
+                f"{name} must hold a value for each row, not a column's name; got {y!r}."
+            )
         _refuse_several(y, name)
         y = column_or_1d(y, warn=True)
     if len(y) != n_rows:

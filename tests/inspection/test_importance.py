@@ -281,3 +281,9 @@ def test_bad_arguments(options, message):
     X, y = numbers()
     with pytest.raises(ValueError, match=message):
         feature_importance(LinearRegression().fit(X, y), **({"X": X, "y": y} | options))
+
+
+def test_groups_by_a_columns_name_are_refused():
+    X, y = numbers(50)
+    with pytest.raises(ValueError, match="groups must hold a value for each row"):
+        feature_importance(LinearRegression().fit(X, y), X, y, groups="town")

@@ -256,3 +256,9 @@ def test_a_crossed_booster_on_a_raw_frame():
     found = shap_values(model, X)
     assert found.feature_names == [*X, *model.crosses_]
     assert_allclose(total(found).clip(*model.bounds_), model.predict(X), atol=1e-9)
+
+
+def test_one_row_as_a_series_is_told_how_to_be_a_table():
+    X, y = mixed(50)
+    with pytest.raises(ValueError, match=r"X\.iloc\[\[i"):
+        shap_values(forest().fit(X, y), X.iloc[0])
