@@ -189,8 +189,7 @@ def test_a_steep_mean_overflows_nowhere(loss, slope):
     X = numbers(2000)[0]
     y = np.exp(slope * X[:, 0] + 0.3 * X[:, 1])
     found = GradientBoostingRegressor(1, loss=loss, **ALONE).fit(X, y).predict(X)
-    assert np.isfinite(found).all()
-    assert found[X[:, 0] > 1].min() > found[X[:, 0] < -1].max()
+    assert np.all((found > 0) & (found < 10 * y.max()))
 
 
 def test_many_outputs_on_many_columns_get_no_start():

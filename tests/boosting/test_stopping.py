@@ -9,7 +9,7 @@ from sklearn.metrics import check_scoring
 
 from skensemble import GradientBoostingLogistic, GradientBoostingRegressor
 
-from ..tree_models import as_classes, mixed, output, prebinned
+from ..tree_models import as_classes, mixed, numbers, output, prebinned
 
 
 def booster(n_classes, *args, **parameters):
