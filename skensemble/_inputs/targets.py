@@ -37,7 +37,7 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if not (type(y) is np.ndarray and y.ndim == 1):
         if isinstance(y, str):
             raise ValueError(
-                f"{name} must hold a value for each row, not a column's name; got {y!r}."
+                f"{name} must hold a value for each row, not the name {y!r}."
             )
         _refuse_several(y, name)
         y = column_or_1d(y, warn=True)
