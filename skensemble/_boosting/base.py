@@ -195,9 +195,10 @@ class GradientBoosting(Staged, TreeEnsemble):
             earlier = self._recall_earlier_rounds(training, bins, validation)
         else:
             self._link_name, self._is_shared = loss.link.name, self._shares_trees()
-        groups = self._held_out_groups(groups, len(training.target), validation)
+        groups = check_groups(groups, len(training.target))
+        held_whole = self._held_out_groups(groups, validation)
         engine = BoostedSeeds(
-            training, bins, loss, validation, groups, self._stops_early, workers
+            training, bins, loss, validation, held_whole, self._stops_early, workers
         )
         constraints, rater = read_constraints(self, bins), None
         if self.scoring != "loss":
@@ -215,7 +216,7 @@ class GradientBoosting(Staged, TreeEnsemble):
                 self.seeds_ = member_seeds(
                     self.random_state, choose_seeds(self, n_rows)
                 )
-                is_linear = choose_start(self, engine, bins, signs)
+                is_linear = choose_start(self, engine, bins, signs, groups)
                 self._n_opening = is_linear * len(signs) * recipe.n_trees
             # A warm start must still be able to trust the rows that were held out.
             rounds, refits = self.n_estimators or USUAL_ROUNDS, not self.warm_start
@@ -246,9 +247,8 @@ class GradientBoosting(Staged, TreeEnsemble):
         return bool(self.early_stopping)
 
     def _held_out_groups(
-        self, groups: Any, n_rows: int, validation: Validation | None
+        self, groups: np.ndarray | None, validation: Validation | None
     ) -> np.ndarray | None:
-        groups = check_groups(groups, n_rows)
         if not self._stops_early or validation is not None:
             return None
         if groups is not None and groups.max() == 0:

@@ -40,7 +40,7 @@ def choose_seeds(model: Any, n_rows: int) -> int:
 
 
 def choose_start(
-    model: Any, engine: BoostedSeeds, bins: Bins, signs: np.ndarray
+    model: Any, engine: BoostedSeeds, bins: Bins, signs: np.ndarray, groups: Any
 ) -> bool:
     """Have the engine start from a linear model if it should. Tell whether it does."""
     if model.init == "linear":
@@ -48,7 +48,7 @@ def choose_start(
             raise ValueError(
                 f'init="linear" needs a smooth loss of ours, not loss={model.loss!r}.'
             )
-        if not engine.start_linear(bins, signs == 0, _POSSIBLE):
+        if not engine.start_linear(bins, signs == 0, groups, _POSSIBLE):
             raise ValueError(
                 f'X is too large for init="linear", which takes {_POSSIBLE.cells:,} '
                 f"rows times terms, with at most {_POSSIBLE.side:,} of one or the "
@@ -67,7 +67,7 @@ def choose_start(
     return bool(
         is_wanted
         and engine.loss.slope
-        and engine.start_linear(bins, signs == 0, _CHEAP)
+        and engine.start_linear(bins, signs == 0, groups, _CHEAP)
     )
 
 

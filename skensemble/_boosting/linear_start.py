@@ -17,7 +17,7 @@ from .._tree.kernels.predict import add_trees
 from .._tree.prediction import prediction_scratch
 from .kernels.derivatives import Rows
 from .kernels.state import Recipe
-from .linear_model import LinearModel
+from .linear_model import LinearModel, Trial, first_derivatives
 from .losses import Loss
 from .staircases import make_staircases
 from .terms import bin_weights, choose_terms
@@ -25,6 +25,7 @@ from .terms import bin_weights, choose_terms
 _SHARE = 0.7  # of the linear model; trees add to a line more easily than they undo one
 _LEVEL_SHARE = 0.2  # trees follow levels exactly, and these often act only together
 _STEP_HEIGHT = 0.35  # of the noise: the steps' errors add about 1% to its variance
+_N_FOLDS = 4
 _HEAVY = 10  # times the weight that nine rows in ten keep below
 
 
@@ -35,6 +36,14 @@ class Reach(NamedTuple):
     """Of the design, rows times terms, and of the effects, bins times outputs."""
     side: int
     """The fewer of rows and terms."""
+
+
+class Evidence(NamedTuple):
+    """What can tell that the training rows are less independent than they seem."""
+
+    held_weight: np.ndarray
+    """Above 0 for the rows of `X_val`, if those decide."""
+    groups: np.ndarray | None
 
 
 class Opening(NamedTuple):
@@ -59,6 +68,7 @@ class LinearStart:
         weight: np.ndarray,
         n_outputs: int,
         reach: Reach,
+        evidence: Evidence,
     ) -> None:
         """Prepare the model of the free columns, if the table is in `reach`."""
         self.data, self.loss, self.target = data, loss, target
@@ -75,8 +85,32 @@ class LinearStart:
         if n_rows * terms.size > reach.cells or min(n_rows, terms.size) > reach.side:
             return
         rows = self._at_baseline(np.pad(weight, (0, target.shape[-1] - n_rows)))
-        self.model = LinearModel(terms.design(data.by_column[:, :n_rows]), loss, rows)
-        self.is_in_reach = True
+        trial = self._trial(rows, n_rows, evidence, reach.cells // (terms.size or 1))
+        design = terms.design(data.by_column[:, :n_rows])
+        self.model, self.is_in_reach = LinearModel(design, loss, rows, trial), True
+
+    def _trial(
+        self, rows: Rows, n_rows: int, evidence: Evidence, most: int
+    ) -> Trial | None:
+        """Hold out the `most` rows of `X_val`, or else folds of the groups, if any."""
+        taken, held = np.arange(n_rows), np.flatnonzero(evidence.held_weight)
+        weight = aligned_zeros(len(rows.weight), np.float32)
+        weight[:] = rows.weight
+        if len(held):
+            held = held[:: -(-len(held) // most)]
+            weight[held] = evidence.held_weight[held] / evidence.held_weight.max()
+            taken, folds = (
+                np.append(taken, held),
+                np.repeat([-1, 0], [n_rows, len(held)]),
+            )
+        elif evidence.groups is not None and np.ptp(evidence.groups):
+            folds = np.unique_inverse(evidence.groups)[1] % _N_FOLDS
+        else:
+            return None
+        derivatives = first_derivatives(self.loss, rows._replace(weight=weight), taken)
+        return Trial(
+            self.terms.design(self.data.by_column[:, taken]), *derivatives, folds
+        )
 
     def _at_baseline(self, weight: np.ndarray) -> Rows:
         weights = aligned_zeros((2, len(weight)), np.float32)
@@ -107,13 +141,10 @@ class LinearStart:
         gains[forest.starts[:n_columns, NODES]] = (
             gain * variances / (variances.sum() or 1)
         )
-        scores, trees = (
-            aligned_zeros(rows.scores.shape, np.float64),
-            count_trees(forest),
-        )
+        scores = aligned_zeros(rows.scores.shape, np.float64)
         is_single = recipe.n_trees == self.n_outputs
         bins, scratch = self.data.by_column, prediction_scratch()
-        add_trees(forest, is_single, 0, trees, bins, scratch, scores)
+        add_trees(forest, is_single, 0, count_trees(forest), bins, scratch, scores)
         baseline_loss = before * self.loss.slope / rows.weight.sum(dtype=float)
         return Opening(forest, gains, baseline_loss), scores
 

@@ -19,7 +19,7 @@ from .booster import NEVER, BoostedSeed, Booster, Objective, Start
 from .holdout import find_too_heavy, hold_out_groups, hold_out_rows, order_by_target
 from .kernels.interactions import Constraints
 from .kernels.state import Recipe
-from .linear_start import LinearStart, Reach
+from .linear_start import Evidence, LinearStart, Reach
 from .losses import Loss
 from .sparse import lay_out_strips
 
@@ -72,7 +72,8 @@ class BoostedSeeds:
         stops_early: bool,
         workers: Workers,
     ) -> None:
-        self.workers, self.holds_out = workers, stops_early and validation is None
+        self.workers, self.stops_early = workers, stops_early
+        self.holds_out = stops_early and validation is None
         rows = DistinctRows(training.X, training.target, training.weight, groups)
         self.first = first = rows.first
         target = training.target[first]
@@ -129,10 +130,14 @@ class BoostedSeeds:
         padded[..., :n_rows] = values
         return padded
 
-    def start_linear(self, bins: Bins, is_free: np.ndarray, reach: Reach) -> bool:
+    def start_linear(
+        self, bins: Bins, is_free: np.ndarray, groups: np.ndarray | None, reach: Reach
+    ) -> bool:
         """Have the seeds start from a linear model. Tell if the table allows it."""
         problem = self.loss, self.target, self.weight, self.n_outputs
-        start = LinearStart(self.data, bins, is_free, *problem, reach)
+        groups = None if groups is None else groups[self.first]
+        evidence = Evidence(self.weights[1] * self.stops_early, groups)
+        start = LinearStart(self.data, bins, is_free, *problem, reach, evidence)
         self.linear_start = start if start.is_in_reach else None
         return start.is_in_reach
 

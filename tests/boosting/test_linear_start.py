@@ -198,3 +198,41 @@ def test_many_outputs_on_many_columns_get_no_start():
     few, many = (booster(0, **settings).fit(X, X[:, :n] > 2) for n in (2, 100))
     assert few.refit_params_["init"] == "linear"
     assert "init" not in many.refit_params_
+
+
+def patients(n_patients, n_visits, seed):
+    """Return visits whose features tell the patient, and nothing of the target."""
+    rng, groups = np.random.default_rng(seed), np.arange(n_patients).repeat(n_visits)
+    X = rng.normal(size=(n_patients, 40))[groups]
+    return X + 0.1 * rng.normal(size=X.shape), rng.random(n_patients)[groups], groups
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("told_by", ["groups", "X_val", "groups in a refit"])
+def test_the_start_does_not_learn_clusters_by_heart(n_classes, told_by):
+    (X, y, groups), (X_new, y_new, _) = patients(60, 10, 0), patients(1500, 1, 1)
+    if n_classes:
+        y, y_new = (y * n_classes).astype(int), (y_new * n_classes).astype(int)
+    model, told = booster(n_classes, n_seeds=2), {"groups": groups}
+    if told_by == "X_val":
+        told = {"X_val": X_new[:300], "y_val": y_new[:300]}
+    model.fit(X, y, **told)
+    if told_by == "groups in a refit":
+        model.set_params(**model.refit_params_).fit(X, y, **told)
+    if n_classes:
+        assert log_loss(y_new, model.predict_proba(X_new)) < np.log(n_classes) + 0.15
+    else:
+        assert model.score(X_new, y_new) > -0.2
+
+
+@pytest.mark.parametrize("told_by", ["groups", "X_val"])
+def test_independent_rows_keep_their_start_when_it_is_tried(told_by):
+    X = numbers(3000, 30)[0]
+    y = X.sum(axis=1) + np.random.default_rng(1).normal(size=3000)
+    told = {"X_val": X[300:400], "y_val": y[300:400]}
+    told = told if told_by == "X_val" else {"groups": np.arange(300) // 3}
+    tried, plain = (
+        1 - booster(0).fit(X[:300], y[:300], **own).score(X[400:], y[400:])
+        for own in (told, {})
+    )
+    assert tried < 1.25 * plain
