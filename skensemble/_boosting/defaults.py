@@ -68,6 +68,7 @@ def choose_start(
         is_wanted
         and engine.loss.slope
         and engine.start_linear(bins, signs == 0, groups, _CHEAP)
+        and engine.confirm_start(_CHEAP)
     )
 
 

@@ -12,7 +12,8 @@ documented = shared_docs(
     init : {"auto", "linear", "constant"}, default="auto"
         What the rounds start from. ``"linear"`` is a penalized linear model, held as
         one tree for each feature. ``"auto"`` is that on small and middling tables,
-        unless the rounds or the trees' size are set, or a feature is monotonic.
+        unless the rounds or the trees' size are set, a feature is monotonic, or the
+        line fails on `X_val`. With `groups`, its penalty is chosen on whole groups.
     learning_rate : float or "auto", default="auto"
         The factor on each tree. ``"auto"`` is 0.1 if `n_estimators` is set. Otherwise
         it starts at a value that follows the table's size, and slowly grows. A warm

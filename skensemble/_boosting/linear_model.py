@@ -30,7 +30,7 @@ class Trial(NamedTuple):
     folds: np.ndarray
 
     def losses(self, penalties: np.ndarray) -> np.ndarray:
-        """Return the held-out loss of the first Newton step, for each penalty."""
+        """Return what the first Newton step adds to the held-out loss, by penalty."""
         losses = np.zeros(len(penalties))
         for fold in range(self.folds.max() + 1):
             is_held = self.folds == fold
@@ -96,6 +96,7 @@ class LinearModel:
         self.knee = _KNEE * np.sqrt(left[best] / residuals.size / penalties[best])
         if trial is not None:  # the likelihood takes a cluster's rows as independent
             best += np.argmin(trial.losses(penalties[best:]))
+        self.penalties = penalties[best:]
         self.penalty = penalties[best] * np.hypot(1, 1 / _KNEE)
         if len(residuals) > 1 and len(rows.target) == len(rows.weight):
             # That step overstates the slopes of a class, the more the rarer it is.

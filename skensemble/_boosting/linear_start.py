@@ -38,14 +38,6 @@ class Reach(NamedTuple):
     """The fewer of rows and terms."""
 
 
-class Evidence(NamedTuple):
-    """What can tell that the training rows are less independent than they seem."""
-
-    held_weight: np.ndarray
-    """Above 0 for the rows of `X_val`, if those decide."""
-    groups: np.ndarray | None
-
-
 class Opening(NamedTuple):
     """One seed's trees from before its first round, with their nodes' gains."""
 
@@ -68,7 +60,7 @@ class LinearStart:
         weight: np.ndarray,
         n_outputs: int,
         reach: Reach,
-        evidence: Evidence,
+        groups: np.ndarray | None,
     ) -> None:
         """Prepare the model of the free columns, if the table is in `reach`."""
         self.data, self.loss, self.target = data, loss, target
@@ -85,32 +77,29 @@ class LinearStart:
         if n_rows * terms.size > reach.cells or min(n_rows, terms.size) > reach.side:
             return
         rows = self._at_baseline(np.pad(weight, (0, target.shape[-1] - n_rows)))
-        trial = self._trial(rows, n_rows, evidence, reach.cells // (terms.size or 1))
-        design = terms.design(data.by_column[:, :n_rows])
+        design, trial = terms.design(data.by_column[:, :n_rows]), None
+        if groups is not None and np.ptp(groups):
+            folds = np.unique_inverse(groups)[1] % _N_FOLDS
+            trial = self._trial(rows, np.arange(n_rows), folds)
         self.model, self.is_in_reach = LinearModel(design, loss, rows, trial), True
 
-    def _trial(
-        self, rows: Rows, n_rows: int, evidence: Evidence, most: int
-    ) -> Trial | None:
-        """Hold out the `most` rows of `X_val`, or else folds of the groups, if any."""
-        taken, held = np.arange(n_rows), np.flatnonzero(evidence.held_weight)
-        weight = aligned_zeros(len(rows.weight), np.float32)
-        weight[:] = rows.weight
-        if len(held):
-            held = held[:: -(-len(held) // most)]
-            weight[held] = evidence.held_weight[held] / evidence.held_weight.max()
-            taken, folds = (
-                np.append(taken, held),
-                np.repeat([-1, 0], [n_rows, len(held)]),
-            )
-        elif evidence.groups is not None and np.ptp(evidence.groups):
-            folds = np.unique_inverse(evidence.groups)[1] % _N_FOLDS
-        else:
-            return None
-        derivatives = first_derivatives(self.loss, rows._replace(weight=weight), taken)
-        return Trial(
-            self.terms.design(self.data.by_column[:, taken]), *derivatives, folds
-        )
+    def holds_on(self, weight: np.ndarray, held_weight: np.ndarray, most: int) -> bool:
+        """Tell if it saves half the held-out loss that a larger penalty would save.
+
+        It looks at no more than about `most` cells of the held-out rows.
+        """
+        trained, held = np.flatnonzero(weight), np.flatnonzero(held_weight)
+        held = held[:: len(held) * self.terms.size // most + 1]
+        rows = self._at_baseline(weight)
+        rows.weight[held] = held_weight[held] / held_weight.max()
+        folds = np.repeat([-1, 0], [len(trained), len(held)])
+        trial = self._trial(rows, np.append(trained, held), folds)
+        losses = trial.losses(self.model.penalties)
+        return bool(losses[0] <= losses.min() / 2)
+
+    def _trial(self, rows: Rows, taken: np.ndarray, folds: np.ndarray) -> Trial:
+        design = self.terms.design(self.data.by_column[:, taken])
+        return Trial(design, *first_derivatives(self.loss, rows, taken), folds)
 
     def _at_baseline(self, weight: np.ndarray) -> Rows:
         weights = aligned_zeros((2, len(weight)), np.float32)

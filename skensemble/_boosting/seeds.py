@@ -19,7 +19,7 @@ from .booster import NEVER, BoostedSeed, Booster, Objective, Start
 from .holdout import find_too_heavy, hold_out_groups, hold_out_rows, order_by_target
 from .kernels.interactions import Constraints
 from .kernels.state import Recipe
-from .linear_start import Evidence, LinearStart, Reach
+from .linear_start import LinearStart, Reach
 from .losses import Loss
 from .sparse import lay_out_strips
 
@@ -72,8 +72,7 @@ class BoostedSeeds:
         stops_early: bool,
         workers: Workers,
     ) -> None:
-        self.workers, self.stops_early = workers, stops_early
-        self.holds_out = stops_early and validation is None
+        self.workers, self.holds_out = workers, stops_early and validation is None
         rows = DistinctRows(training.X, training.target, training.weight, groups)
         self.first = first = rows.first
         target = training.target[first]
@@ -136,10 +135,19 @@ class BoostedSeeds:
         """Have the seeds start from a linear model. Tell if the table allows it."""
         problem = self.loss, self.target, self.weight, self.n_outputs
         groups = None if groups is None else groups[self.first]
-        evidence = Evidence(self.weights[1] * self.stops_early, groups)
-        start = LinearStart(self.data, bins, is_free, *problem, reach, evidence)
+        start = LinearStart(self.data, bins, is_free, *problem, reach, groups)
         self.linear_start = start if start.is_in_reach else None
         return start.is_in_reach
+
+    def confirm_start(self, reach: Reach) -> bool:
+        """Drop a linear start that fails on `X_val`. Tell if there still is one.
+
+        A larger penalty might do, but a refit without those rows could not find it.
+        """
+        start, (weight, held) = self.linear_start, self.weights
+        if start and held.any() and not start.holds_on(weight, held, reach.cells):
+            self.linear_start = None
+        return self.linear_start is not None
 
     def _sizes(self) -> np.ndarray:
         """Return how many rows each training row counts as in a leaf, at most."""

@@ -208,8 +208,9 @@ def patients(n_patients, n_visits, seed):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("told_by", ["groups", "X_val", "groups in a refit"])
-def test_the_start_does_not_learn_clusters_by_heart(n_classes, told_by):
+@pytest.mark.parametrize("told_by", ["groups", "X_val"])
+@pytest.mark.parametrize("refits", [False, True])
+def test_the_start_does_not_learn_clusters_by_heart(n_classes, told_by, refits):
     (X, y, groups), (X_new, y_new, _) = patients(60, 10, 0), patients(1500, 1, 1)
     if n_classes:
         y, y_new = (y * n_classes).astype(int), (y_new * n_classes).astype(int)
@@ -217,8 +218,8 @@ def test_the_start_does_not_learn_clusters_by_heart(n_classes, told_by):
     if told_by == "X_val":
         told = {"X_val": X_new[:300], "y_val": y_new[:300]}
     model.fit(X, y, **told)
-    if told_by == "groups in a refit":
-        model.set_params(**model.refit_params_).fit(X, y, **told)
+    if refits:
+        model.set_params(**model.refit_params_).fit(X, y, groups=told.get("groups"))
     if n_classes:
         assert log_loss(y_new, model.predict_proba(X_new)) < np.log(n_classes) + 0.15
     else:
