@@ -4,7 +4,7 @@ Trees need many splits, each chosen amid noise, to follow a straight line, and t
 weak effects that only add up. A linear model gets both, and leaves the trees the rest.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _SHARE = 0.7  # of the linear model; trees add to a line more easily than they u
 _LEVEL_SHARE = 0.2  # trees follow levels exactly, and these often act only together
 _STEP_HEIGHT = 0.35  # of the noise: the steps' errors add about 1% to its variance
 _N_FOLDS = 4
+_OFTEN = 0.02  # of the rows
 _HEAVY = 10  # times the weight that nine rows in ten keep below
 
 
@@ -96,6 +97,22 @@ class LinearStart:
         trial = self._trial(rows, np.append(trained, held), folds)
         losses = trial.losses(self.model.penalties)
         return bool(losses[0] <= losses.min() / 2)
+
+    def crosses(self, zero: Any, weight: np.ndarray) -> bool:
+        """Tell if it often predicts a sign that a target never has. That is no line.
+
+        `zero` is in the target's units, and the scores must be too.
+        """
+        is_used = weight > 0
+        target = self.target.reshape(self.n_outputs, -1)[:, is_used] - zero
+        signs = np.c_[np.all(target >= 0, axis=1) * 1 - np.all(target <= 0, axis=1)]
+        if not signs.any():
+            return False
+        rows = self._at_baseline(weight)
+        baseline = rows.scores[:, :1].copy()
+        self.model.fit(rows)
+        scores = baseline + _SHARE * (rows.scores[:, is_used] - baseline) - zero
+        return bool(np.mean(signs * scores < 0) > _OFTEN)
 
     def _trial(self, rows: Rows, taken: np.ndarray, folds: np.ndarray) -> Trial:
         design = self.terms.design(self.data.by_column[:, taken])

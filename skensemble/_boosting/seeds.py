@@ -15,12 +15,13 @@ from .._tree.kernels.histogram import NARROW, WIDE
 from .._tree.kernels.nodes import VALUES
 from .._tree.layout import lay_out
 from .._tree.training import TrainingSet, count_pieces, weight_in_rows
-from .booster import NEVER, BoostedSeed, Booster, Objective, Start
+from .booster import NEVER, BoostedSeed, Booster, Start
 from .holdout import find_too_heavy, hold_out_groups, hold_out_rows, order_by_target
 from .kernels.interactions import Constraints
 from .kernels.state import Recipe
 from .linear_start import LinearStart, Reach
-from .losses import Loss
+from .losses import Loss, SquaredError
+from .memory import Objective
 from .sparse import lay_out_strips
 
 _FARTHEST = 1e15  # y_val over y, at most: its square must fit float32
@@ -140,14 +141,15 @@ class BoostedSeeds:
         return start.is_in_reach
 
     def confirm_start(self, reach: Reach) -> bool:
-        """Drop a linear start that fails on `X_val`. Tell if there still is one.
-
-        A larger penalty might do, but a refit without those rows could not find it.
-        """
+        """Drop a linear start that does not suit the rows. Tell if it stays."""
         start, (weight, held) = self.linear_start, self.weights
-        if start and held.any() and not start.holds_on(weight, held, reach.cells):
-            self.linear_start = None
-        return self.linear_start is not None
+        assert start is not None
+        # A larger penalty might do on `X_val`, but a refit would not know of it.
+        is_wrong = held.any() and not start.holds_on(weight, held, reach.cells)
+        if not is_wrong and isinstance(self.loss, SquaredError):
+            is_wrong = start.crosses(-self.units.offset / self.units.scale, weight)
+        self.linear_start = None if is_wrong else start
+        return not is_wrong
 
     def _sizes(self) -> np.ndarray:
         """Return how many rows each training row counts as in a leaf, at most."""

@@ -237,3 +237,10 @@ def test_independent_rows_keep_their_start_when_it_is_tried(told_by):
         for own in (told, {})
     )
     assert tried < 1.25 * plain
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_line_takes_a_skewed_target_across_zero(sign):
+    X, y = numbers(2000)
+    model = booster(0, n_seeds=2).fit(X[:500], sign * np.exp(y[:500]))
+    assert np.mean(sign * model.predict(X) < 0) < 0.03
