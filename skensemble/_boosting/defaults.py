@@ -12,6 +12,7 @@ import numpy as np
 from .._inputs.rows import DistinctRows
 from .._simd.vector import LANES
 from .._tree.kernels.binning import Bins
+from .._tree.links import SIGMOID
 from .._tree.training import TrainingSet
 from .booster import NEVER
 from .kernels.state import Recipe
@@ -105,7 +106,8 @@ def choose_recipe(
         n_features if isinstance(features, int) else 1.0
     )
     is_random = model.subsample < 1 or model.max_features == "auto" or not takes_all
-    noise = min(size**-0.5, 1) * (1.5 if model._trees_a_round > 1 else 1)
+    noise = min((size * (5 if loss.link is SIGMOID else 1)) ** -0.5, 1)
+    noise *= 1.5 if model._trees_a_round > 1 else 1
     noise = float(given("split_noise", noise * is_random))
     leaves = given("max_leaf_nodes", None if model.max_depth else leaves) or 2**31
     full_tree = 2 ** min(int(model.max_depth or 31), 31)

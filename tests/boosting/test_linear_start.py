@@ -195,7 +195,9 @@ def test_a_steep_mean_overflows_nowhere(loss, slope):
 def test_many_outputs_on_many_columns_get_no_start():
     X = numbers(300, 100)[0]
     settings = {"n_seeds": 1, "learning_rate": 1.9, "n_iter_no_change": 1}
-    few, many = (booster(0, **settings).fit(X, X[:, :n] > 2) for n in (2, 100))
+    few, many = (
+        booster(0, **settings).fit(X, X[:, :n] - (X[:, :n] > 2)) for n in (2, 100)
+    )
     assert few.refit_params_["init"] == "linear"
     assert "init" not in many.refit_params_
 
