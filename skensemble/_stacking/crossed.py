@@ -13,6 +13,7 @@ from .._inputs.mixed import EncodedTable, count_unordered, learn_table, read_tab
 from .._inputs.names import fitted_names
 from .._inputs.parameters import SHARED_RULES, one_of
 from .._inputs.targets import check_regression_target, encode_classes
+from .._inputs.times import DATES
 from .._tree.base import TREE_RULES
 from .sampling import sample_rows, tempered
 
@@ -24,13 +25,16 @@ _PILOT_ROWS, _PILOT_ROUNDS, _PILOT_RATE = 3000, 16, 0.3
 _N_COLUMNS, _N_CROSSES = 5, 10
 _FEW_VALUES = 6  # trees cross such columns well enough by themselves
 _LIKE_SPREADS = 3  # columns within this factor are taken to share a unit
+_IN_ORDER = 0.9  # the correlation of a clock with the rows' positions
 _SKEWED = 0.5
 _RATE, _RATE_GROWTH = 0.1, 0.003  # brisk, as the first booster does the fine work
 _N_SEEDS = 2
 
 _documented = shared_docs(
     crossed="""Trees can follow these only by many small steps. A short first fit finds
-    the five numeric features that matter most, and a second their ten best crosses.""",
+    the five numeric features that matter most, and a second their ten best crosses.
+    A cross with a date would drift, so dates, and numbers that rise or fall with the
+    rows' order, are only subtracted from each other.""",
     parameters="""n_seeds : int or "auto", default="auto"
         The number of boosters that are averaged. ``"auto"`` is 2.
     $table_parameters
@@ -62,22 +66,30 @@ def _crossed(table: EncodedTable, crosses: list[Cross]) -> EncodedTable:
     return table.with_columns(*added)
 
 
-def _candidates(table: EncodedTable, importances: np.ndarray) -> list[Cross]:
-    """Return all crosses of the most important columns that hold quantities."""
+def _candidates(
+    table: EncodedTable, importances: np.ndarray, dates: set[int], positions: np.ndarray
+) -> list[Cross]:
+    """Return the crosses of the most important columns that hold quantities."""
     spreads: dict[int, float] = {}
+    clocks = set(dates)
     for j in np.argsort(-importances)[: np.count_nonzero(importances)].tolist():
-        if table.n_levels[j] is None and len(spreads) < _N_COLUMNS:
-            values = table.column(j)
-            values = np.unique(values[np.abs(values) < 1e150])
-            if len(values) > _FEW_VALUES:
-                spreads[j] = float(np.subtract(*np.quantile(values, [0.8, 0.2])))
+        if table.n_levels[j] is not None or len(spreads) == _N_COLUMNS:
+            continue
+        is_known = np.abs(column := table.column(j)) < 1e150
+        values, ranks = np.unique(column[is_known], return_inverse=True)
+        if len(values) > _FEW_VALUES:
+            spreads[j] = float(np.subtract(*np.quantile(values, [0.8, 0.2])))
+            if abs(np.corrcoef(ranks, positions[is_known])[0, 1]) > _IN_ORDER:
+                clocks.add(j)
     crosses = []
     for j, k in itertools.combinations(spreads, 2):
         ratio = spreads[j] / spreads[k]
-        unit = (
-            1.0 if 1 / _LIKE_SPREADS < ratio < _LIKE_SPREADS else float(f"{ratio:.2g}")
-        )
-        crosses += [(j, how, unit if how in "+-" else 1.0, k) for how in OPERATIONS]
+        are_alike = 1 / _LIKE_SPREADS < ratio < _LIKE_SPREADS
+        unit = 1.0 if are_alike else float(f"{ratio:.2g}")
+        if not clocks & {j, k}:
+            crosses += [(j, how, unit if how in "+-" else 1.0, k) for how in OPERATIONS]
+        elif clocks >= {j, k} and are_alike:
+            crosses.append((j, "-", 1.0, k))
     return crosses
 
 
@@ -90,6 +102,7 @@ class _Crossed(Ensemble):
     # Groups are always used, so routing need not ask for them.
     __metadata_request__fit: ClassVar = {"groups": True}
     n_features_in_: int
+    _times: dict[int, str]
 
     def __init__(
         self,
@@ -114,6 +127,7 @@ class _Crossed(Ensemble):
     ) -> list[Cross]:
         rows, weight = sample_rows(table.X, y, weight, _PILOT_ROWS)
         table, y = table.take(rows), y[rows]
+        dates = {j for j, kind in self._times.items() if kind.startswith(DATES)}
         if not np.ptp(y):
             return []
         settings: dict[str, Any] = {
@@ -124,7 +138,8 @@ class _Crossed(Ensemble):
         if len(getattr(self, "classes_", ())) > 2:
             settings["multi_strategy"] = "multi_output_tree"
         pilot = type(booster)(**booster.get_params() | settings)
-        crosses = _candidates(table, pilot.fit(table, y, weight).feature_importances_)
+        importances = pilot.fit(table, y, weight).feature_importances_
+        crosses = _candidates(table, importances, dates, rows)
         if len(crosses) <= _N_CROSSES:
             return crosses
         pilot.fit(_crossed(table, crosses), y, weight)

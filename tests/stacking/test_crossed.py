@@ -71,3 +71,21 @@ def test_onnx_serves_the_crosses(n_classes):
     rows = X[:600].assign(pay=np.r_[0, np.nan, X.pay[2:600]])
     assert np.isfinite(output(model, rows)).all()
     assert_serves(model, rows)
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_clocks_are_only_subtracted_from_each_other(as_dates):
+    day = np.arange(600.0)
+    table = X[:600].assign(start=day, end=day + 60 * rng.random(600))
+    target = y[:600] + day / 100 + (table.end - day) / 20
+    if as_dates:  # their order then plays no part
+        for name in ("start", "end"):
+            table[name] = pd.to_datetime(table[name], unit="D")
+        table = table.sample(frac=1, random_state=0)
+    crosses = (
+        CrossedRegressor(1, random_state=0).fit(table, target[table.index]).crosses_
+    )
+    timed = [
+        set(name.split()) for name in crosses if {"start", "end"} & {*name.split()}
+    ]
+    assert timed == [{"start", "-", "end"}]
