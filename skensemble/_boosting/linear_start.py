@@ -22,7 +22,9 @@ from .losses import Loss
 from .staircases import make_staircases
 from .terms import bin_weights, choose_terms
 
-_SHARE = 0.7  # of the linear model; trees add to a line more easily than they undo one
+_ROWS, _SHARES = (2500, 7500), (0.7, 0.4)
+"""How much of the linear model is taken. Trees add to a line more easily than they undo
+one, and on many rows they find it themselves."""
 _LEVEL_SHARE = 0.2  # trees follow levels exactly, and these often act only together
 _STEP_HEIGHT = 0.35  # of the noise: the steps' errors add about 1% to its variance
 _N_FOLDS = 4
@@ -66,6 +68,7 @@ class LinearStart:
         """Prepare the model of the free columns, if the table is in `reach`."""
         self.data, self.loss, self.target = data, loss, target
         self.n_outputs, self.is_in_reach, n_rows = n_outputs, False, len(weight)
+        self.share = float(np.interp(n_rows, _ROWS, _SHARES))
         a_column = max(n_rows, int(data.n_bins.max()) * n_outputs)
         if data.entries is not None or a_column * len(data.n_bins) > reach.cells:
             return
@@ -111,7 +114,7 @@ class LinearStart:
         rows = self._at_baseline(weight)
         baseline = rows.scores[:, :1].copy()
         self.model.fit(rows)
-        scores = baseline + _SHARE * (rows.scores[:, is_used] - baseline) - zero
+        scores = baseline + self.share * (rows.scores[:, is_used] - baseline) - zero
         return bool(np.mean(signs * scores < 0) > _OFTEN)
 
     def _trial(self, rows: Rows, taken: np.ndarray, folds: np.ndarray) -> Trial:
@@ -135,14 +138,21 @@ class LinearStart:
         shares = self.weights / self.weights[0].sum()
         means = shares[:, None] @ effects
         effects -= means
-        effects *= np.where(self.data.categorical, _LEVEL_SHARE, _SHARE)[:, None, None]
+        effects *= np.where(self.data.categorical, _LEVEL_SHARE, self.share)[
+            :, None, None
+        ]
         variances = np.einsum("cb,cbk,cbk->c", shares, effects, effects)
-        effects[0] += baseline + _SHARE * (shifts + means.sum(axis=0))
+        effects[0] += baseline + self.share * (shifts + means.sum(axis=0))
 
         checkpoint()
         forest = self._as_trees(effects, recipe.n_trees, seed)
         # Rounds count a split's whole gain each time that they take a share of it.
-        gain = max(before - after, 0) * _SHARE * (2 - _SHARE) / recipe.learning_rate
+        gain = (
+            max(before - after, 0)
+            * self.share
+            * (2 - self.share)
+            / recipe.learning_rate
+        )
         gains = np.zeros(len(forest.nodes))
         gains[forest.starts[:n_columns, NODES]] = (
             gain * variances / (variances.sum() or 1)

@@ -30,7 +30,7 @@ ALONE = {"init": "linear", "learning_rate": 1e-9, "n_seeds": 8, "random_state": 
 
 @pytest.mark.parametrize("task", ["squared_error", "poisson", 2, 3])
 def test_the_whole_start_is_scikit_learns_linear_model(task, monkeypatch):
-    monkeypatch.setattr(linear_start, "_SHARE", 1.0)
+    monkeypatch.setattr(linear_start, "_SHARES", (1, 1))
     rng = np.random.default_rng(0)
     X = rng.integers(12, size=(20_000, 3)) * [1.0, 1e-3, 1e6]
     score = X @ [0.2, -100, 0]
