@@ -24,7 +24,8 @@ NEVER = 2**40
 """The patience of a booster that does not stop early."""
 
 _CELLS_PER_THREAD = 2**15
-_OVERSHOOT = 1.4  # a mean of seeds, refitted on all rows, overfits later than one seed
+_OVERSHOOT, _WITH_REFIT = 1.25, 1.4
+"""A mean of seeds overfits later than one seed, and later still on more rows."""
 
 
 class Start(NamedTuple):
@@ -176,7 +177,8 @@ class Booster:
         first = self.start.round
         stop, best = self.course["round"], self.course["best_round"]
         if self.recipe.patience < NEVER:
-            stop = min(max(int(best * _OVERSHOOT) if best > first else first, 1), stop)
+            factor = _WITH_REFIT if self.start.refits else _OVERSHOOT
+            stop = min(max(int(best * factor) if best > first else first, 1), stop)
         return stop - first
 
     def member(self) -> BoostedSeed:

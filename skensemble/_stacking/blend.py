@@ -23,6 +23,7 @@ from .sampling import tempered
 
 _FROM_EQUAL, _FROM_GIVEN = 0.3, 0.2
 """How far a weight or an intercept is expected to lie from its prior."""
+_KEPT = 0.2  # for the most trusted member
 _SLACK = 1e-4  # rounding may take a probability just past 0 or 1
 
 
@@ -231,7 +232,9 @@ class LinearBlend(RegressorMixin, Ensemble):
     """Combine the predictions of regressors by a weighted sum.
 
     The weights are not negative and are shrunk towards a prior, by an amount that
-    does not depend on the units of the target.
+    does not depend on the units of the target. If `prior` is given, a fifth of the
+    weight goes to its most trusted member whatever the rows say, as a few outliers
+    can decide a squared error.
 
     Parameters
     ----------
@@ -276,6 +279,9 @@ class LinearBlend(RegressorMixin, Ensemble):
             [rows, strength * np.column_stack([np.eye(len(prior)), prior])]
         )
         self.coef_ = optimize.nnls(rows[:, :-1], rows[:, -1])[0]
+        if self.prior is not None:
+            favourites = prior == prior.max()
+            self.coef_ += _KEPT * (favourites / favourites.sum() - self.coef_)
         self.intercept_ = float(center[-1] - center[:-1] @ self.coef_)
         return self
 
