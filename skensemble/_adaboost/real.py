@@ -73,7 +73,8 @@ class RealBooster:
         self.prior = np.log(self.sizes / self.sizes.sum())
         # Unequal weights make sums of noise vary more. One heavy row is soon fitted.
         others = np.delete(weight, weight.argmax())
-        self.chance_gain = float(others @ others / others.sum() / 2)
+        # Not `@`: BLAS would wake threads, which then spin on the assistants' cores.
+        self.chance_gain = float(np.square(others).sum() / others.sum() / 2)
         n_outputs, n_draws = self.n_outputs, self.distinct.n_draws
         self.rounds = empty_rounds(n_rounds, n_outputs, self.learning_rate, n_draws)
         self.latest = cast(Any, self.rounds.latest)
