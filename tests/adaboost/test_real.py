@@ -19,6 +19,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
 from skensemble import AdaBoostStump, export
+from skensemble._tree.kernels.nodes import Forest
 
 from ..export.test_export import assert_treelite_agrees
 from ..tree.test_sparse import by_dense_loops, wide
@@ -92,6 +93,15 @@ def test_threads_change_no_bit(table, n_classes):
     one, *more = (Real(25, n_jobs=n).fit(X, y) for n in (1, 2, 3))
     for model in more:
         assert_array_equal(model.decision_function(X), one.decision_function(X))
+
+
+def test_a_set_has_no_bit_beyond_its_levels():
+    """Such bits would be left over from whatever a thread had sorted before."""
+    X, y = prebinned(2000, 4, n_values=7)
+    model = Real(60, categorical_features=[0, 1, 2, 3]).fit(X, as_classes(y, 2))
+    words = Forest(*model._forest).level_sets[1::2]  # each follows its column
+    assert len(words) == 60
+    assert not np.any(words >> 8)  # 7 levels, and missing values
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

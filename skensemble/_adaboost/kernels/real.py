@@ -290,6 +290,7 @@ def _write_stump(s: RealState, column: int) -> None:
         ranks = load(s.ranks[column], i, TILE)
         store(rounds.sides, i, convert(goes_right(rule, ranks), np.uint8))
     masses = s.bin_masses[s.bin_starts[column] : s.bin_starts[column + 1]]
+    rounds.sides[len(masses) :] = 0  # spare ranks depend on the thread that sorted
     choose_stump(rounds, s.data, column, masses)
     start = write_stump(rounds, s.data, len(s.sums))
     for at in range(s.votes.size):
