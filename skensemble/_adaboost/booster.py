@@ -266,20 +266,21 @@ class AdaBooster:
             self.distinct, codes, self._without, _ENOUGH_HELD_OUT, may_shift
         )
 
-    def _without(self, is_held: np.ndarray) -> Votes:
-        """Boost again without some of the distinct rows, and return their votes."""
+    def _without(self, masks: list[np.ndarray]) -> list[Votes]:
+        """Boost again without each mask's distinct rows, and return their votes."""
         rows, training, n_rounds = self.distinct, self.training, self.latest["round"]
-        is_out = np.zeros(len(training.target), bool)
-        is_out[rows.order] = is_held.repeat(rows.copies)
         weight = 1.0 if training.weight is None else training.weight
-        rest, rate = (
-            training._replace(weight=weight * ~is_out),
-            self.rounds.learning_rate,
-        )
-        twin = AdaBooster(rest, self.bins, n_rounds, rate, self.workers)
-        self.workers.run_teams([twin], n_rounds)
-        held = np.flatnonzero(is_out[self.order] & (self.weight > 0))
-        return self._votes(twin._forest(), held)
+        rate, twins, held = self.rounds.learning_rate, [], []
+        for is_held in masks:
+            is_out = np.zeros(len(training.target), bool)
+            is_out[rows.order] = is_held.repeat(rows.copies)
+            rest = training._replace(weight=weight * ~is_out)
+            twins.append(AdaBooster(rest, self.bins, n_rounds, rate, self.workers))
+            held.append(np.flatnonzero(is_out[self.order] & (self.weight > 0)))
+        # Side by side, as a small table is too little work for a team.
+        self.workers.run_teams(twins, n_rounds)
+        forests = (twin._forest() for twin in twins)
+        return list(map(self._votes, forests, held))
 
 
 def _error_bounds(

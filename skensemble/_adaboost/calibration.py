@@ -1,6 +1,6 @@
 """Turning votes into log-odds: `shift + scale * votes`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +62,13 @@ def most_scale(votes: Votes | None, class_sizes: np.ndarray) -> float:
 def cross_validate(
     rows: DistinctRows,
     codes: np.ndarray,
-    without: Callable[[np.ndarray], Votes],
+    without: Callable[[list[np.ndarray]], Iterable[Votes]],
     enough: int,
     may_shift: bool = True,
 ) -> Votes | None:
     """Hold out a third of the distinct rows in turn, until `enough` have votes.
 
-    `without` boosts again without the rows of a mask, and returns their votes. It
+    `without` boosts again without the rows of each mask, and returns their votes. It
     takes more rows if the votes `may_shift` the classes, and so change predictions.
     """
     if len(codes) < (_LEAST_FOR_A_SHIFT if may_shift else _LEAST_FOR_FOLDS):
@@ -78,11 +78,12 @@ def cross_validate(
     turns[rows.has_twin | (np.bincount(codes)[codes] == 1)] = -1
     if np.mean(turns < 0) > 0.5:
         return None
-    parts = []
+    masks = []
     for k in range(_FOLDS):
-        parts.append(without(turns == k))
-        if len(parts[-1].codes) * len(parts) >= enough:
+        masks.append(turns == k)
+        if masks[-1].sum() * len(masks) >= enough:
             break
+    parts = without(masks)
     return Votes(*(np.concatenate(each, -1) for each in zip(*parts, strict=True)))
 
 

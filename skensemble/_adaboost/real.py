@@ -153,8 +153,8 @@ class RealBooster:
 
     def _held_out(self) -> Votes | None:
         """Return scores for held-out rows, less the luck that few rows may have."""
-        rows, codes = self.distinct, self.codes
-        votes = cross_validate(rows, codes, self._without, _ENOUGH_HELD_OUT)
+        in_turn = partial(map, self._without)  # the twins share buffers
+        votes = cross_validate(self.distinct, self.codes, in_turn, _ENOUGH_HELD_OUT)
         return votes and without_luck(votes)
 
     def _without(self, is_held: np.ndarray) -> Votes:

@@ -147,3 +147,12 @@ def test_few_rows_of_noise_get_modest_probabilities(shape):
 
     assert np.mean([loss(seed, 0) for seed in range(8)]) < np.log(2) + 0.02
     assert np.mean([loss(seed, 6) for seed in range(4)]) < 0.25
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(80, 20), (200, 300)])
+def test_folds_side_by_side_change_no_bit(n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((n_rows, n_columns)), rng.integers(2, size=n_rows)
+    one, *more = (AdaBoostStump(n_jobs=n).fit(X, y) for n in (1, 2, 3))
+    for model in more:
+        assert_array_equal(model.decision_function(X), one.decision_function(X))
