@@ -1,8 +1,11 @@
 import os
+import signal
 
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A shell's background job ignores SIGINT, and the tests of Ctrl-C would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No deadline: the first example compiles kernels.
 settings.register_profile(

@@ -113,10 +113,7 @@ def test_many_threads_predict_on_one_model(model):
     ],
     ids=name_of,
 )
-def test_ctrl_c_leaves_no_model_and_no_thread(endless, request):
-    # A shell's background job inherits an ignored SIGINT, and would run for ever.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+def test_ctrl_c_leaves_no_model_and_no_thread(endless):
     for small in small_models()[:6]:  # so that the signal meets no compiler
         small.fit(X := numbers(99, 20)[0], X[:, 0] > 0)
     X = numbers(30_000, 20)[0]

@@ -37,6 +37,11 @@ def said_by(function, *args, **kwargs):
     return texts + [str(warning.message) for warning in caught]
 
 
+def html_body(model):
+    """Return the diagram without scikit-learn's own styles and scripts."""
+    return re.sub(r"(?s)<(style|script)\b.*?</\1>", "", estimator_html_repr(model))
+
+
 def assert_public(texts):
     assert texts
     assert {text for text in texts if PRIVATE.search(text)} == set()
@@ -73,7 +78,7 @@ def test_misuse_of_an_estimator(model):
     for name in model.get_params(deep=False):
         texts += said_by(clone(model).set_params(**{name: {1j}}).fit, X, y)
     for fitted in (clone(model), model.fit(X, y)):
-        texts += [repr(fitted), re.sub("<[^>]*>", " ", estimator_html_repr(fitted))]
+        texts += [repr(fitted), re.sub("<[^>]*>", " ", html_body(fitted))]
         texts += said_by(fitted.set_params, wrong=1)
         for name in dir(fitted):
             texts += said_by(getattr, fitted, name) if name[0] != "_" else []

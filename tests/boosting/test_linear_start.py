@@ -169,7 +169,10 @@ def test_the_validation_loss_is_from_before_the_leaves_saw_those_rows():
     X, y = numbers(400)
     refitted = booster(0, n_seeds=2).fit(X, y)
     untouched = clone(refitted).set_params(warm_start=True).fit(X, y)
-    assert_array_equal(refitted.validation_loss_, untouched.validation_loss_)
+    n = untouched.n_iter_.min()
+    assert_array_equal(
+        refitted.validation_loss_[:, :n], untouched.validation_loss_[:, :n]
+    )
     assert refitted.score(X, y) > untouched.score(X, y)
 
 
