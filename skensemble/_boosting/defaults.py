@@ -81,11 +81,21 @@ def choose_bins(training: TrainingSet) -> int:
     return min(max(n_rows // 64, 63), 255)
 
 
+def _usual_noise(size: float, loss: Loss, trees_a_round: int) -> float:
+    noise = min((size * (5 if loss.link is SIGMOID else 1)) ** -0.5, 1)
+    return noise * (1.5 if trees_a_round > 1 else 1)
+
+
+def _coarseness(weight: np.ndarray) -> float:
+    """Return how much larger progress must be. On few rows, fine progress is luck."""
+    n_rows = max(float(weight.sum()), len(weight))
+    return min(max(_REFERENCE_ROWS / n_rows, 1), 100)
+
+
 def choose_recipe(
     model: Any, weight: np.ndarray, loss: Loss, constrained: bool
 ) -> Recipe:
     """Return a model's settings, with each "auto" replaced. `weight` is in rows."""
-    n_rows = len(weight)
 
     def given(name: str, automatic: Any) -> Any:
         value = getattr(model, name)
@@ -93,6 +103,7 @@ def choose_recipe(
             automatic = model.refit_params_[name]
         return automatic if isinstance(value, str) and value == "auto" else value
 
+    n_rows = len(weight)
     size, n_features = n_rows / _REFERENCE_ROWS, model.n_features_in_
     stops_early, n_classes = model._stops_early, model._n_outputs
     is_open_ended = stops_early and model.n_estimators is None
@@ -106,8 +117,7 @@ def choose_recipe(
         n_features if isinstance(features, int) else 1.0
     )
     is_random = model.subsample < 1 or model.max_features == "auto" or not takes_all
-    noise = min((size * (5 if loss.link is SIGMOID else 1)) ** -0.5, 1)
-    noise *= 1.5 if model._trees_a_round > 1 else 1
+    noise = _usual_noise(size, loss, model._trees_a_round)
     noise = float(given("split_noise", noise * is_random))
     leaves = given("max_leaf_nodes", None if model.max_depth else leaves) or 2**31
     full_tree = 2 ** min(int(model.max_depth or 31), 31)
@@ -118,8 +128,6 @@ def choose_recipe(
     patience = given("n_iter_no_change", min(max(patience, 10), _MAX_ROUNDS))
     # Only a table with much to learn gets far, and it can bear the larger steps.
     growth = RATE_GROWTH * (is_open_ended and model.learning_rate == "auto")
-    # On few held-out rows, fine progress is luck.
-    coarseness = min(max(_REFERENCE_ROWS / max(float(weight.sum()), n_rows), 1), 100)
     return Recipe(
         max_rounds=int(
             model.n_estimators or (_MAX_ROUNDS if stops_early else USUAL_ROUNDS)
@@ -145,7 +153,7 @@ def choose_recipe(
         n_cuts=max(round(32 * size**0.5), 32) if noise else 256,
         min_hessian=float(min(loss.least_leaf(is_random), n_rows / 16)),
         max_dispersion=loss.max_dispersion,
-        floor=loss.floor * coarseness,
+        floor=loss.floor * _coarseness(weight),
         is_newton=loss.is_newton,
         is_random=bool(is_random),
     )
